@@ -22,7 +22,7 @@ setup(
         "rich>=13",
         "rosbags>=0.11",
         "scipy>=1.11",
-        "typer>=0.16",
+        "typer>=0.29",
     ],
     extras_require={
         # Third-party builds of rclpy and the standard messages, for a machine without ROS.

@@ -1,0 +1,57 @@
+"""The `gbp-slam` command. Its modules import numba, matplotlib and ROS only once they run."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from ros2_gbp_slam.cli.terminal import note
+from ros2_gbp_slam.errors import InputError
+
+INTERRUPTED = 130
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+
+
+@app.callback()
+def describe() -> None:
+    """Visual SLAM by Gaussian belief propagation. Start with `gbp-slam demo`."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and turn any failure into one line on stderr and an exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    # As Ctrl-C does, so that a terminated command also removes what it was writing.
+    previous = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        command = typer.main.get_command(app)
+        status = int(command.main(arguments, "gbp-slam", standalone_mode=False) or 0)
+    except Exception as error:
+        if os.environ.get("GBP_SLAM_TRACEBACK"):
+            raise
+        note(f"error: {_explain(error)}")
+        return error.exit_code if isinstance(error, typer.TyperException) else 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    if status == INTERRUPTED:
+        note("error: interrupted")
+    return status
+
+
+def _interrupt(*_: object) -> NoReturn:
+    raise KeyboardInterrupt
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, typer.TyperException):
+        return f"{error.format_message().rstrip('.')}. See --help."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return f"unexpected {type(error).__name__}: {error} (GBP_SLAM_TRACEBACK=1 shows where)"

@@ -1,0 +1,124 @@
+"""Text files of numbers: parsed at NumPy's speed, with errors that name the line."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ros2_gbp_slam.errors import InputError
+
+MAX_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Lines of a file that hold something, without their `#` comments."""
+
+    path: Path
+    text: list[str]
+    numbers: NDArray[np.int64]  # Of each line in the file, from 1.
+
+    @classmethod
+    def read(cls, path: Path) -> Lines:
+        """Read `path`, which must not be empty."""
+        lines = [line.partition("#")[0].strip() for line in _read_text(path).split("\n")]
+        numbers = np.flatnonzero(np.fromiter(map(bool, lines), bool, len(lines))) + 1
+        if not len(numbers):
+            raise InputError(f"{path} holds no data")
+        return cls(path, list(filter(None, lines)), numbers)
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def __getitem__(self, rows: slice | NDArray[np.int64]) -> Lines:
+        text = self.text[rows] if isinstance(rows, slice) else [self.text[i] for i in rows.tolist()]
+        return Lines(self.path, text, self.numbers[rows])
+
+    def without_title(self) -> Lines:
+        """Drop the lines of words, such as a title or column names, above the first numbers."""
+        for row, line in enumerate(self.text):
+            words = line.split()
+            if not line[0].isalpha() or 2 * sum(map(_is_number, words)) > len(words):
+                return self[row:]
+        raise self.error(0, f"expected numbers, found {_quote(self.text[0])}")
+
+    def error(self, row: int, cause: str) -> InputError:
+        """An error that names the file and the line of `row`."""
+        return InputError(f"{self.path}, line {self.numbers[row]}: {cause}")
+
+    def require(self, valid: NDArray[np.bool_], cause: str) -> None:
+        """Raise for the first line on which `valid`, a value or a row for each line, is false."""
+        if not valid.all():
+            raise self.error(int(np.argwhere(~valid)[0, 0]), cause)
+
+    def table(self, columns: int, layout: str) -> NDArray[np.float64]:
+        """Finite numbers, shape (lines, columns). `layout` tells the user what a line holds."""
+        table: NDArray[np.float64] = self.records([("row", float, (columns,))], layout)["row"]
+        self.require(np.isfinite(table), "a number is NaN or infinite")
+        return table
+
+    def ids(self, column: NDArray[np.float64], name: str, limit: int) -> NDArray[np.int64]:
+        """A column of a table as whole numbers from 0 to `limit` - 1."""
+        valid = (column == np.floor(column)) & (column >= 0) & (column < limit)
+        self.require(valid, f"{name} must be a whole number from 0 to {limit - 1}")
+        return column.astype(np.int64)
+
+    def records(self, fields: DTypeLike, layout: str) -> NDArray[Any]:
+        """One record for each line, of a structured type: for lines that mix words and numbers."""
+        dtype = np.dtype(fields)
+        records = _parse(self.text, dtype)
+        if records is not None:
+            return records
+        low, high = 0, len(self)
+        while high - low > 1:
+            middle = (low + high) // 2
+            parses = _parse(self.text[low:middle], dtype) is not None
+            low, high = (middle, high) if parses else (low, middle)
+        raise self.error(low, f"{_fault(self.text[low].split(), dtype)}; expected {layout}")
+
+
+def format_rows(*columns: NDArray[Any]) -> str:
+    """A line for each row of the arrays set side by side, in digits that read back exactly."""
+    fields = [map(str, field) for array in columns for field in np.atleast_2d(array.T).tolist()]
+    return "".join([" ".join(row) + "\n" for row in zip(*fields, strict=True)])
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text")
+    return text
+
+
+def _parse(lines: list[str], dtype: np.dtype[Any]) -> NDArray[Any] | None:
+    try:
+        return np.loadtxt(lines, dtype, comments=None, ndmin=1) if lines else np.empty(0, dtype)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _fault(words: list[str], dtype: np.dtype[Any]) -> str:
+    """Why `words` are no record of `dtype`."""
+    fields = [dtype[name] for name in dtype.names or ()]
+    kinds = [field.base for field in fields for _ in np.ndindex(field.shape)]
+    for word, kind in zip(words, kinds, strict=False):
+        if _parse([word], kind) is None:
+            return f"{_quote(word)} is not a {'number' if kind.kind == 'f' else 'valid integer'}"
+    return f"found {len(words)} values, not {len(kinds)}"
+
+
+def _is_number(word: str) -> bool:
+    return _parse([word], np.dtype(float)) is not None
+
+
+def _quote(text: str) -> str:
+    return repr(text if len(text) <= 40 else text[:40] + "...")

@@ -1,0 +1,1 @@
+"""Seeded worlds with ground truth, and the scoring of an estimate against it."""

@@ -1,0 +1,54 @@
+"""The absolute trajectory error (ATE) of an estimate, as the TUM RGB-D benchmark defines it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.formats.recording import Trajectory
+
+MAX_GAP_NS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """An estimate beside its ground truth, at the stamps that they share."""
+
+    stamps: NDArray[np.int64]
+    positions: NDArray[np.float64]
+    true_positions: NDArray[np.float64]  # In the estimate's frame.
+
+    @property
+    def errors(self) -> NDArray[np.float64]:
+        """The distance from the truth at each stamp, in metres."""
+        return np.asarray(np.linalg.norm(self.positions - self.true_positions, axis=1))
+
+    @property
+    def ate(self) -> float:
+        """The root mean square of the errors."""
+        return float(np.sqrt(np.mean(self.errors**2)))
+
+
+def measure_accuracy(estimate: Trajectory, truth: Trajectory, align: bool = True) -> Accuracy:
+    """Pair each pose with the true one nearest in time, then fit a rigid motion if `align`."""
+    midpoints = truth.stamps[:-1] + np.diff(truth.stamps) // 2
+    nearest = np.searchsorted(midpoints, estimate.stamps)
+    paired = abs(truth.stamps[nearest] - estimate.stamps) <= MAX_GAP_NS
+    if not paired.any():
+        raise InputError(
+            f"no keyframe is within {MAX_GAP_NS / 1e6:g} ms of a ground-truth pose, "
+            f"which span {truth.stamps[0] / 1e9:.3f} s to {truth.stamps[-1] / 1e9:.3f} s"
+        )
+    positions, true_positions = estimate.poses[paired, :3], truth.poses[nearest[paired], :3]
+    if align:
+        true_positions = _moved_onto(true_positions, positions)
+    return Accuracy(estimate.stamps[paired], positions, true_positions)
+
+
+def _moved_onto(points: NDArray[np.float64], target: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Kabsch's least-squares fit. Unlike SciPy's, it takes straight paths without a warning."""
+    centred, centre = points - points.mean(axis=0), target.mean(axis=0)
+    left, _, right = np.linalg.svd(centred.T @ (target - centre))
+    left[:, 2] *= np.sign(np.linalg.det(left @ right))
+    return np.asarray(centred @ left @ right + centre)
