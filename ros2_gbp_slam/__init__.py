@@ -1,0 +1,1 @@
+"""Visual SLAM for ROS 2 by Gaussian belief propagation."""

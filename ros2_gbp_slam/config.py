@@ -1,0 +1,51 @@
+"""The algorithm's settings. ROS parameters and the reference table derive from these."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+from ros2_gbp_slam.errors import InputError
+
+T = TypeVar("T")
+
+
+def setting(default: T, description: str, low: float | None = None, high: float | None = None) -> T:
+    """A dataclass field with its description and, for a number, its range."""
+    return field(default=default, metadata={"description": description, "low": low, "high": high})
+
+
+def check_settings(settings: Any) -> None:
+    """Refuse a value of the wrong type or outside its range."""
+    for each in fields(settings):
+        value, kind = getattr(settings, each.name), type(each.default)
+        if not isinstance(value, (int, float) if kind is float else kind):
+            raise InputError(f"{each.name} must be of type {kind.__name__}, not {value!r}")
+        low, high = each.metadata["low"], each.metadata["high"]
+        if low is not None and not low <= value <= high:
+            raise InputError(f"{each.name} is {value!r}, outside its range of {low:g} to {high:g}")
+
+
+@dataclass(frozen=True)
+class Config:
+    """Settings of `Slam`. The defaults serve every sensor."""
+
+    iterations: int = setting(20, "GBP iterations in one round.", 1, 10_000)
+    pixel_sigma: float = setting(
+        1.0, "Noise of an observation that states none, in pixels.", 1e-3, 100.0
+    )
+    depth_sigma: float = setting(
+        0.003, "Noise of a depth of 1 m, in metres. It grows with the depth squared.", 1e-5, 1.0
+    )
+    huber: float = setting(3.0, "Error at which the loss turns linear, in sigmas.", 0.1, 1e3)
+    outlier_gate: float = setting(
+        10.0, "Error beyond which an observation is rejected, in sigmas.", 1.0, 1e12
+    )
+    initial_depth: float = setting(
+        1.0, "Depth at which the first monocular landmarks start, in metres.", 1e-3, 1e4
+    )
+    tile_bytes: int = setting(262_144, "Memory of one tile, in bytes.", 8192, 2**26)
+    sleep_threshold: float = setting(
+        1e-3, "Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.", 0.0, 1.0
+    )
+
+    def __post_init__(self) -> None:
+        check_settings(self)

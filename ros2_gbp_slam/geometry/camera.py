@@ -1,0 +1,48 @@
+"""The pinhole camera. Its optical frame has x to the right, y down and z forward."""
+
+import math
+from dataclasses import dataclass
+
+from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.geometry.matrices import components, vector
+from ros2_gbp_slam.simd.value import Number
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Intrinsics in pixels, for undistorted images. A rectified pair adds a baseline in metres."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    baseline: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not math.isfinite(value):
+                raise InputError(f"the camera's {name} is {value}")
+        if min(self.fx, self.fy) <= 0:
+            raise InputError(f"focal lengths must be positive, not fx={self.fx:g} fy={self.fy:g}")
+        if self.baseline < 0:
+            raise InputError(f"the baseline is {self.baseline:g} m: are left and right swapped?")
+
+    @property
+    def intrinsics(self) -> tuple[float, float, float, float]:
+        return self.fx, self.fy, self.cx, self.cy
+
+    def project(self, points: Number) -> Number:
+        """Pixels `(..., 2)` of points `(..., 3)` in the camera's frame."""
+        x, y, z = components(points)
+        return vector(*pixel(self.intrinsics, x / z, y / z))
+
+    def unproject(self, pixels: Number, depth: Number) -> Number:
+        """Points in the camera's frame, at `depth` along z."""
+        u, v = components(pixels)
+        return vector((u - self.cx) / self.fx * depth, (v - self.cy) / self.fy * depth, depth)
+
+
+def pixel(intrinsics: Number, x: Number, y: Number) -> tuple[Number, Number]:
+    """Where the point (x, y, 1) appears."""
+    fx, fy, cx, cy = intrinsics
+    return fx * x + cx, fy * y + cy

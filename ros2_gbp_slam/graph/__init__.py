@@ -1,0 +1,1 @@
+"""The live factor graph: its tables, factor types and robust losses."""

@@ -1,0 +1,1 @@
+"""Vector code from plain expressions. The only package that knows LLVM."""

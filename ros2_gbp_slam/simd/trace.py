@@ -1,0 +1,142 @@
+"""Turn a NumPy formula into a function that kernels can call.
+
+`@traced` runs the formula once, at compile time, on stand-ins for its arguments:
+
+| Argument in the kernel | The formula sees |
+|---|---|
+| float | a `Value` |
+| integer | an opaque index, for `Memory` |
+| NumPy record | a `Record` |
+| C-contiguous array | a `Memory` |
+
+The formula returns nothing: it stores its results.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
+from numpy.typing import NDArray
+
+from ros2_gbp_slam.simd.value import LANES, Number, Value, convert
+
+ROW_BYTES = 4 * LANES
+INT64 = ir.IntType(64)
+BYTE_POINTER = ir.IntType(8).as_pointer()
+
+
+class Record:
+    """The fields of a NumPy record. A float field whose last axis is `LANES` long holds vectors."""
+
+    _builder: ir.IRBuilder
+    _pointer: ir.Value
+    _dtype: np.dtype[np.void]
+
+    def __init__(self, builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[np.void]) -> None:
+        vars(self).update(_builder=builder, _pointer=pointer, _dtype=dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        return _load(self._builder, *self._field(name))
+
+    def __setattr__(self, name: str, numbers: Number) -> None:
+        _store(self._builder, *self._field(name), numbers)
+
+    def _field(self, name: str) -> tuple[ir.Value, np.dtype[Any]]:
+        dtype, offset = (self._dtype.fields or {})[name][:2]
+        return self._builder.gep(self._pointer, [INT64(offset)]), dtype
+
+
+class Memory:
+    """An array's elements, in C order."""
+
+    def __init__(self, builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any]) -> None:
+        self.builder, self.pointer, self.dtype = builder, pointer, dtype
+
+    def read(self, shape: int | tuple[int, ...], index: Any = 0) -> Any:
+        """Item `index`, taking the array as a run of items of this shape."""
+        item = np.dtype((self.dtype, shape))
+        return _load(self.builder, self.address(index, item.itemsize), item)
+
+    def write(self, numbers: Number, index: Any = 0) -> None:
+        """Store item `index`, taking the array as a run of items shaped like `numbers`."""
+        item = np.dtype((self.dtype, np.shape(numbers)))
+        _store(self.builder, self.address(index, item.itemsize), item, numbers)
+
+    def address(self, index: Any, stride: int) -> ir.Value:
+        index = INT64(index) if isinstance(index, int) else self.builder.sext(index, INT64)
+        return self.builder.gep(self.pointer, [self.builder.mul(index, INT64(stride))])
+
+
+def traced(formula: Callable[..., None]) -> Callable[..., None]:
+    """Make `formula` callable from kernels. Each call site gets its own copy of the code."""
+
+    def define(_: Any, *kinds: types.Type) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: list[ir.Value]) -> Any:
+            codes = cgutils.unpack_tuple(builder, arguments[0], len(kinds))
+            formula(*(_stand_in(context, builder, *x) for x in zip(kinds, codes, strict=True)))
+            return context.get_dummy_value()
+
+        return types.void(types.StarArgTuple.from_types(kinds)), emit
+
+    call: Callable[..., None] = intrinsic(define)
+    return call
+
+
+def record_view(dtype: np.dtype[np.void]) -> Callable[[NDArray[np.float32], int], Any]:
+    """For kernels: `view(memory, row)` is the record that starts at that row of `memory`."""
+
+    def define(_: Any, memory: types.Array, row: types.Integer) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+            start = _stand_in(context, builder, memory, arguments[0]).address(
+                arguments[1], ROW_BYTES
+            )
+            return builder.bitcast(start, context.get_value_type(signature.return_type))
+
+        return from_dtype(dtype)(memory, types.int64), emit
+
+    view: Callable[[NDArray[np.float32], int], Any] = intrinsic(define)
+    return view
+
+
+def _stand_in(context: Any, builder: ir.IRBuilder, kind: types.Type, code: ir.Value) -> Any:
+    if isinstance(kind, types.Record):
+        return Record(builder, builder.bitcast(code, BYTE_POINTER), as_dtype(kind))
+    if isinstance(kind, types.Array):
+        if kind.layout != "C":
+            raise TypeError("traced code takes only C-contiguous arrays")
+        data = context.make_array(kind)(context, builder, code).data
+        return Memory(builder, builder.bitcast(data, BYTE_POINTER), as_dtype(kind.dtype))
+    return Value(builder, code) if isinstance(kind, types.Float) else code
+
+
+def _slots(builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any]) -> NDArray[np.object_]:
+    """A typed pointer to each number or vector in a field."""
+    shape, size = dtype.shape, dtype.base.itemsize
+    kind: ir.Type = ir.IntType(8 * size)
+    if dtype.base.kind == "f":
+        kind = ir.DoubleType() if size == 8 else ir.FloatType()
+        if shape[-1:] == (LANES,):
+            shape, kind = shape[:-1], ir.VectorType(kind, LANES)
+    first, slots = builder.bitcast(pointer, kind.as_pointer()), np.empty(shape, object)
+    for i, index in enumerate(np.ndindex(shape)):
+        slots[index] = builder.gep(first, [INT64(i)])
+    return slots
+
+
+def _load(builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any]) -> Any:
+    numbers = _slots(builder, pointer, dtype)
+    for index in np.ndindex(numbers.shape):
+        code = builder.load(numbers[index], align=dtype.base.itemsize)
+        numbers[index] = Value(builder, code) if dtype.base.kind == "f" else code
+    return numbers[()]
+
+
+def _store(builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any], numbers: Number) -> None:
+    slots = _slots(builder, pointer, dtype)
+    for slot, number in zip(slots.flat, np.broadcast_to(numbers, slots.shape).flat, strict=True):
+        builder.store(convert(builder, number, slot.type.pointee), slot, align=dtype.base.itemsize)
