@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ros2_gbp_slam.formats.atomic import atomic_file
+from ros2_gbp_slam.geometry.matrices import Floats
 
 # Doubles, because float32 would round a map in UTM coordinates to half a metre.
 _VERTEX = np.dtype([("position", "<f8", 3), ("id", "<u4")])
@@ -21,7 +22,7 @@ end_header
 """
 
 
-def write_ply(path: Path | str, ids: NDArray[np.integer], points: NDArray[np.float64]) -> None:
+def write_ply(path: Path | str, ids: NDArray[np.integer], points: Floats) -> None:
     """Write a vertex for each landmark, with its id."""
     vertices = np.empty(len(points), _VERTEX)
     vertices["position"], vertices["id"] = points, ids

@@ -4,17 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Event
 
 
 class Trajectory(NamedTuple):
     """Camera poses in time order."""
 
-    stamps: NDArray[np.int64]  # (n,) nanoseconds
-    poses: NDArray[np.float64]  # (n, 7) world_T_camera
+    stamps: Ints  # (n,) nanoseconds
+    poses: Floats  # (n, 7) world_T_camera
 
 
 @dataclass(frozen=True)

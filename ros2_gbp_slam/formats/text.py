@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
 
 MAX_BYTES = 2**30
 
@@ -20,7 +23,7 @@ class Lines:
 
     path: Path
     text: list[str]
-    numbers: NDArray[np.int64]  # Of each line in the file, from 1.
+    numbers: Ints  # Of each line in the file, from 1.
 
     @classmethod
     def read(cls, path: Path) -> Lines:
@@ -34,7 +37,7 @@ class Lines:
     def __len__(self) -> int:
         return len(self.text)
 
-    def __getitem__(self, rows: slice | NDArray[np.int64]) -> Lines:
+    def __getitem__(self, rows: slice | Ints) -> Lines:
         text = self.text[rows] if isinstance(rows, slice) else [self.text[i] for i in rows.tolist()]
         return Lines(self.path, text, self.numbers[rows])
 
@@ -46,22 +49,35 @@ class Lines:
                 return self[row:]
         raise self.error(0, f"expected numbers, found {_quote(self.text[0])}")
 
+    def words(self) -> Lines:
+        """The same text with a word on each line, for numbers that may be wrapped in any way."""
+        counts = [len(line.split()) for line in self.text]
+        return Lines(self.path, " ".join(self.text).split(), self.numbers.repeat(counts))
+
     def error(self, row: int, cause: str) -> InputError:
         """An error that names the file and the line of `row`."""
         return InputError(f"{self.path}, line {self.numbers[row]}: {cause}")
+
+    @contextmanager
+    def blame(self, row: int) -> Iterator[None]:
+        """Add the file and the line of `row` to an error raised by what is built from it."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(row, str(error)) from error
 
     def require(self, valid: NDArray[np.bool_], cause: str) -> None:
         """Raise for the first line on which `valid`, a value or a row for each line, is false."""
         if not valid.all():
             raise self.error(int(np.argwhere(~valid)[0, 0]), cause)
 
-    def table(self, columns: int, layout: str) -> NDArray[np.float64]:
+    def table(self, columns: int, layout: str) -> Floats:
         """Finite numbers, shape (lines, columns). `layout` tells the user what a line holds."""
-        table: NDArray[np.float64] = self.records([("row", float, (columns,))], layout)["row"]
+        table: Floats = self.records([("row", float, (columns,))], layout)["row"]
         self.require(np.isfinite(table), "a number is NaN or infinite")
         return table
 
-    def ids(self, column: NDArray[np.float64], name: str, limit: int) -> NDArray[np.int64]:
+    def ids(self, column: Floats, name: str, limit: int) -> Ints:
         """A column of a table as whole numbers from 0 to `limit` - 1."""
         valid = (column == np.floor(column)) & (column >= 0) & (column < limit)
         self.require(valid, f"{name} must be a whole number from 0 to {limit - 1}")

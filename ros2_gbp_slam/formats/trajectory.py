@@ -3,20 +3,21 @@
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ros2_gbp_slam.formats.atomic import write_text
 from ros2_gbp_slam.formats.recording import Trajectory
 from ros2_gbp_slam.formats.text import Lines, format_rows
 from ros2_gbp_slam.geometry import se3
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
+from ros2_gbp_slam.graph.checks import LARGEST
+from ros2_gbp_slam.graph.events import LARGEST_ID, stamp_text
 
 SECOND = 10**9
-ID_LIMIT = 2**32
 _LAST_SECOND = 2**31 - 1  # Of a ROS stamp.
 _ROUNDING = 0.01  # How far printed digits may leave a rotation from being one.
 
 
-def stamps_from_ids(ids: NDArray[np.int64]) -> NDArray[np.int64]:
+def stamps_from_ids(ids: Ints) -> Ints:
     """Stamps for numbered keyframes: 10 Hz, from 1 s because time zero means "unset" in ROS."""
     return SECOND + ids * (SECOND // 10)
 
@@ -37,6 +38,7 @@ def read_trajectory(path: Path | str) -> Trajectory:
             f"found {columns} values; expected 8 (TUM: seconds x y z qx qy qz qw), "
             "12 (KITTI: a 3x4 pose) or 17 (an id and a 4x4 pose), separated by spaces",
         )
+    lines.require(abs(poses) <= LARGEST, f"the position is beyond the limit of {LARGEST:g} m")
     order = np.argsort(stamps, kind="stable")
     lines[order[1:]].require(np.diff(stamps[order]) > 0, "an earlier pose has this id or time")
     return Trajectory(stamps[order], poses[order])
@@ -45,7 +47,7 @@ def read_trajectory(path: Path | str) -> Trajectory:
 def write_trajectory(path: Path | str, trajectory: Trajectory) -> None:
     """Write TUM's `seconds x y z qx qy qz qw`, keeping every nanosecond of the stamps."""
     stamps, poses = trajectory
-    seconds = np.array([f"{stamp // SECOND}.{stamp % SECOND:09d}" for stamp in stamps.tolist()])
+    seconds = np.array([stamp_text(stamp) for stamp in stamps.tolist()])
     write_text(Path(path), format_rows(seconds, poses))
 
 
@@ -71,15 +73,14 @@ def _numbered(lines: Lines) -> Trajectory:
         np.isclose(matrices[:, 3], [0, 0, 0, 1], atol=1e-6),
         "a row-major 4x4 pose must end in 0 0 0 1",
     )
-    ids = lines.ids(table[:, 0], "the keyframe id", ID_LIMIT)
+    ids = lines.ids(table[:, 0], "the keyframe id", LARGEST_ID + 1)
     return Trajectory(stamps_from_ids(ids), _poses(lines, matrices[:, :3]))
 
 
-def _poses(lines: Lines, matrices: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Poses from 3x4 matrices, each rotation replaced by the exact one nearest to it."""
-    left, scales, right = np.linalg.svd(matrices[:, :, :3])
-    rigid = np.tile(np.eye(4), (len(matrices), 1, 1))
-    rigid[:, :3, :3], rigid[:, :3, 3] = left @ right, matrices[:, :, 3]
-    proper = (abs(scales - 1) < _ROUNDING).all(axis=1) & (np.linalg.det(rigid[:, :3, :3]) > 0)
-    lines.require(proper, "the pose's upper left 3x3 block is not a rotation")
-    return se3.from_matrix(rigid)
+def _poses(lines: Lines, matrices: Floats) -> Floats:
+    rotations = matrices[:, :, :3]
+    scales = np.linalg.svd(rotations, compute_uv=False)
+    cause = "the pose's upper left 3x3 block is not a rotation"
+    lines.require(abs(scales - 1) < _ROUNDING, cause)
+    lines.require(np.linalg.det(rotations) > 0, cause)
+    return se3.from_matrix(matrices)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.recording import Trajectory
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
 
 MAX_GAP_NS = 20_000_000
 
@@ -15,12 +15,12 @@ MAX_GAP_NS = 20_000_000
 class Accuracy:
     """An estimate beside its ground truth, at the stamps that they share."""
 
-    stamps: NDArray[np.int64]
-    positions: NDArray[np.float64]
-    true_positions: NDArray[np.float64]  # In the estimate's frame.
+    stamps: Ints
+    positions: Floats
+    true_positions: Floats  # In the estimate's frame.
 
     @property
-    def errors(self) -> NDArray[np.float64]:
+    def errors(self) -> Floats:
         """The distance from the truth at each stamp, in metres."""
         return np.asarray(np.linalg.norm(self.positions - self.true_positions, axis=1))
 
@@ -46,7 +46,7 @@ def measure_accuracy(estimate: Trajectory, truth: Trajectory, align: bool = True
     return Accuracy(estimate.stamps[paired], positions, true_positions)
 
 
-def _moved_onto(points: NDArray[np.float64], target: NDArray[np.float64]) -> NDArray[np.float64]:
+def _moved_onto(points: Floats, target: Floats) -> Floats:
     """Kabsch's least-squares fit. Unlike SciPy's, it takes straight paths without a warning."""
     centred, centre = points - points.mean(axis=0), target.mean(axis=0)
     left, _, right = np.linalg.svd(centred.T @ (target - centre))
