@@ -8,6 +8,12 @@ from typing import NoReturn
 
 import typer
 
+from ros2_gbp_slam.cli.ba import ba
+from ros2_gbp_slam.cli.compile import compile_all
+from ros2_gbp_slam.cli.convert import convert
+from ros2_gbp_slam.cli.demo import demo
+from ros2_gbp_slam.cli.play import play
+from ros2_gbp_slam.cli.run import run
 from ros2_gbp_slam.cli.terminal import note
 from ros2_gbp_slam.errors import InputError
 
@@ -19,6 +25,14 @@ app = typer.Typer(add_completion=False, context_settings={"help_option_names": [
 @app.callback()
 def describe() -> None:
     """Visual SLAM by Gaussian belief propagation. Start with `gbp-slam demo`."""
+
+
+app.command()(demo)
+app.command()(run)
+app.command()(convert)
+app.command()(play)
+app.command()(ba)
+app.command("compile")(compile_all)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -49,7 +63,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, typer.TyperException):
-        return f"{error.format_message().rstrip('.')}. See --help."
+        return f"{error.format_message().rstrip('.')} (see --help)"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     if isinstance(error, MemoryError):

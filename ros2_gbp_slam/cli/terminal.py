@@ -8,7 +8,12 @@ from contextlib import contextmanager
 
 def note(message: str) -> None:
     """Say one line on stderr."""
-    print(f"gbp-slam: {_one_line(message)}", file=sys.stderr)
+    print(f"gbp-slam: {printable(message)}", file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    """Say on stderr that something is amiss, although the command goes on."""
+    note(f"warning: {message}")
 
 
 def print_json(result: Mapping[str, object]) -> None:
@@ -20,7 +25,7 @@ def print_summary(rows: Mapping[str, object]) -> None:
     """Print a result for people, as aligned labels and values."""
     width = max(map(len, rows))
     for label, value in rows.items():
-        print(f"{label:<{width}}  {_one_line(str(value))}")
+        print(f"{label:<{width}}  {printable(str(value))}")
 
 
 @contextmanager
@@ -45,19 +50,19 @@ def progress_bar(label: str, total: int | None = None) -> Iterator[Callable[...,
         redirect_stdout=False,
         disable=not console.is_terminal,
     ) as bar:
-        task = bar.add_task(_one_line(label), total=total, detail="")
+        task = bar.add_task(printable(label), total=total, detail="")
 
         def update(
             done: int | None = None, total: int | None = None, detail: str | None = None
         ) -> None:
             bar.update(task, completed=done, total=total)
             if detail is not None:
-                bar.update(task, detail=_one_line(detail))
+                bar.update(task, detail=printable(detail))
 
         yield update
 
 
-def _one_line(text: str) -> str:
+def printable(text: str) -> str:
     """Keep line breaks and control codes in file names and messages from acting on the terminal."""
     line = " ".join(text.splitlines())
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in line)

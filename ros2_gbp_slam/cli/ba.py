@@ -1,0 +1,87 @@
+"""`gbp-slam ba`: bundle adjustment of one file."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ros2_gbp_slam.cli.options import AsJson, Repeat, positive
+from ros2_gbp_slam.cli.terminal import print_json, print_summary, progress_bar, warn
+from ros2_gbp_slam.formats.atomic import check_output
+
+
+def ba(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A monocular problem.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the result.")
+    ],
+    stop_error: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PX", callback=positive, help="Stop once the mean error is under PX pixels."
+        ),
+    ] = None,
+    robust: Annotated[bool, typer.Option("--robust", help="Also reject outliers.")] = False,
+    repeat: Repeat = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Adjust keyframes and landmarks by GBP, minimising the Huber cost (3 px)."""
+    check_output(output, [file])
+    from ros2_gbp_slam.formats.bundle import read_bundle, write_bundle
+
+    bundle = read_bundle(file)
+    with progress_bar("Adjusting") as update:
+        from ros2_gbp_slam.adjust import adjust_bundle
+        from ros2_gbp_slam.cli.timing import best_of
+
+        def show(iterations: int, mean_error: float) -> None:
+            update(detail=f"iteration {iterations}, {mean_error:.3f} px")
+
+        result, seconds = best_of(
+            repeat,
+            lambda: adjust_bundle(bundle, stop_error, robust),
+            lambda: adjust_bundle(bundle, stop_error, robust, progress=show),
+        )
+    # Scored from what is written, in float64, so that a reader of the file finds the same.
+    errors = result.bundle.reprojection_errors()
+    inliers = errors[~result.outliers]
+    report = {
+        "keyframes": len(bundle.poses),
+        "landmarks": len(bundle.points),
+        "observations": len(errors),
+        "solve_seconds": seconds,
+        "iterations": int(result.iterations),
+        "converged": bool(result.converged),
+        "mean_error": float(errors.mean()),
+        "inlier_mean_error": float(inliers.mean()) if len(inliers) else None,
+        "cost": result.bundle.huber_cost(),
+        "outliers": len(errors) - len(inliers),
+        "outlier_indices": result.outliers.nonzero()[0].tolist(),
+    }
+    write_bundle(output, result.bundle)
+    reached = stop_error is not None and result.mean_error < stop_error
+    if stop_error is not None and not reached:
+        warn(f"the mean error did not get under {stop_error:g} px")
+    if not (reached or result.converged):
+        warn(f"not converged after {result.iterations} iterations")
+    if as_json:
+        print_json(report)
+    else:
+        print_summary(_summary(report, reached) | {"Wrote": output})
+
+
+def _summary(report: dict[str, Any], reached: bool) -> dict[str, object]:
+    ending = "converged" if report["converged"] else "not converged"
+    error = "{mean_error:.3f} px"
+    if 0 < report["outliers"] < report["observations"]:
+        error = "{inlier_mean_error:.3f} px, or {mean_error:.3f} px with the outliers"
+    rows = {
+        "Problem": "{keyframes:,} keyframes, {landmarks:,} landmarks, "
+        "{observations:,} observations",
+        "Solve": f"{report['solve_seconds'] * 1e3:.2f} ms, {report['iterations']} iterations, "
+        + ("reached --stop-error" if reached else ending),
+        "Mean error": error,
+        "Huber cost": "{cost:.1f}",
+        "Outliers": "{outliers:,} rejected",
+    }
+    return {label: text.format_map(report) for label, text in rows.items()}

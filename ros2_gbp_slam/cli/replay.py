@@ -1,0 +1,59 @@
+"""Feed recorded events to the node's own `Slam`, counting iterations in place of time."""
+
+import time
+from collections.abc import Iterable
+
+from ros2_gbp_slam.config import Config
+from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.graph.events import Event, Keyframe, Loop
+from ros2_gbp_slam.slam import Slam, compile_kernels, compile_tracking
+
+
+class Replay:
+    """A `Slam`, and a log of what it was given. Its times leave out reading and compiling."""
+
+    def __init__(self, config: Config, rejected: list[str]) -> None:
+        compile_tracking()
+        self.config, self.slam = config, Slam(config=config)
+        self.keyframes: list[Keyframe] = []
+        self.seconds: list[float] = []  # For each keyframe.
+        self.finish_seconds = 0.0
+        self.rejected = rejected
+        self.notices: list[str] = []
+        self._loops_compiled = False
+
+    def feed(self, events: Iterable[Event]) -> None:
+        """Run a round of GBP after each keyframe's events, and at the end let the map settle."""
+        for event in events:
+            if isinstance(event, Keyframe):
+                self._step()
+            elif isinstance(event, Loop) and not self._loops_compiled:
+                compile_kernels()
+                self._loops_compiled = True
+            self._add(event)
+        self._step()
+        start = time.perf_counter()
+        self.slam.finish()
+        self.finish_seconds += time.perf_counter() - start
+        self.notices += self.slam.take_notices()
+
+    def _add(self, event: Event) -> None:
+        """As in the node, an event that does not fit is rejected and the run goes on."""
+        start = time.perf_counter()
+        try:
+            self.slam.add(event)
+        except InputError as error:
+            self.rejected.append(str(error))
+            return
+        if isinstance(event, Keyframe):
+            self.keyframes.append(event)
+            self.seconds.append(0.0)
+        if self.keyframes:
+            self.seconds[-1] += time.perf_counter() - start
+
+    def _step(self) -> None:
+        if self.keyframes:
+            start = time.perf_counter()
+            self.slam.step()
+            self.seconds[-1] += time.perf_counter() - start
+            self.notices += self.slam.take_notices()
