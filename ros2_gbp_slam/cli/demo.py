@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from ros2_gbp_slam.cli.options import AsJson
-from ros2_gbp_slam.cli.requirements import needs_ros
 from ros2_gbp_slam.cli.terminal import note, print_json, print_summary, progress_bar
 from ros2_gbp_slam.formats.atomic import check_new_folder, check_output
 
@@ -29,12 +28,10 @@ def demo(
     check_output(output)
     if bag is not None:
         check_new_folder(bag)
-    if ros:
-        with needs_ros("demo --ros"):
-            from ros2_gbp_slam.ros.demo import run_through_node
 
     with progress_bar("Driving") as update:
         from ros2_gbp_slam.cli.drift import Drift, close_loop_offline, demo_drive
+        from ros2_gbp_slam.ros.demo import run_through_node
 
         drive = demo_drive(keyframes, seed)
         result = run_through_node(drive, update, note) if ros else close_loop_offline(drive, update)

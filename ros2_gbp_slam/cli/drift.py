@@ -18,10 +18,16 @@ from ros2_gbp_slam.simulation.drive import simulate_drive
 
 
 def demo_drive(keyframes: int, seed: int) -> Recording:
-    """A cheap camera and few, short tracks: they drift in 400 m as a good rig does in many km."""
+    """A cheap camera and few, short tracks, so that the drift is plain after one short lap."""
     camera = Camera(fx=160.0, fy=160.0, cx=160.0, cy=120.0, baseline=0.4)
     return simulate_drive(
-        keyframes, seed, camera=camera, laps=1.03, features=40, track_length=4, pixel_noise=1.0
+        keyframes,
+        seed,
+        camera=camera,
+        laps=1.03,
+        features=40,
+        track_length=4,
+        odometry_noise=(0.05, 0.01),
     )
 
 
@@ -82,7 +88,7 @@ class Drift:
 
     def draw(self, path: Path) -> None:
         stages = ("Before", self.before, plots.BEFORE), ("After", self.after, plots.ESTIMATE)
-        with plots.picture(path, 12, 7) as figure:
+        with plots.picture(path, 12, 6.4) as figure:
             panels = figure.subplot_mosaic("BA\nee", height_ratios=[3.2, 1])
             for name, accuracy, colour in stages:
                 axes = panels[name[0]]

@@ -66,6 +66,8 @@ def _explain(error: Exception) -> str:
         return f"{error.format_message().rstrip('.')} (see --help)"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, ModuleNotFoundError):
+        return f"the Python package {error.name} is not installed"
     if isinstance(error, MemoryError):
         return "out of memory"
     return f"unexpected {type(error).__name__}: {error} (GBP_SLAM_TRACEBACK=1 shows where)"

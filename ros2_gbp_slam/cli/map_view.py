@@ -45,8 +45,8 @@ class MapView:
         if not len(points):
             return
         flat = points[:: 1 + len(points) // MOST_POINTS, self.plane]
-        low, high = np.percentile(flat, [5, 95], axis=0)
-        margin = 0.15 * (high - low)
+        low, high = np.percentile(flat, [2, 98], axis=0)
+        margin = 0.03 * (high - low)
         self.axes.update_datalim([low - margin, high + margin])
         cloud = Line2D(*flat.T, linestyle="", marker=".", markersize=2.5, markeredgewidth=0)
         cloud.set(color=plots.LANDMARK, alpha=0.7, zorder=1, visible=visible)

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from ros2_gbp_slam.cli.options import positive
-from ros2_gbp_slam.cli.requirements import needs_ros
 from ros2_gbp_slam.cli.terminal import note, progress_bar
+from ros2_gbp_slam.ros.context import require_rclpy
 
 
 def play(
@@ -18,8 +18,8 @@ def play(
     ] = 10.0,
 ) -> None:
     """Publish a bag's messages, and its time on /clock."""
-    with needs_ros("play"):
-        from ros2_gbp_slam.ros.player import play_bag
+    require_rclpy()
+    from ros2_gbp_slam.ros.player import play_bag
 
     with progress_bar("Playing") as update:
         play_bag(bag, rate, update, wait=wait, note=note)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.atomic import write_text
@@ -49,7 +48,7 @@ def write_bundle(path: Path | str, bundle: Bundle) -> None:
     if len(intrinsics) != 1 or not plain or len(bundle.edges.pairs):
         raise InputError("this format holds only one camera's monocular observations, of 1 px")
     camera_T_world = se3.inverse(bundle.poses)
-    turns = Rotation.from_quat(camera_T_world[:, 3:]).as_rotvec()
+    turns = _rotation_vectors(camera_T_world[:, 3:])
     write_text(
         Path(path),
         f"{len(bundle.poses)} {len(bundle.points)} {len(bundle.keyframes)}\n"
@@ -71,5 +70,13 @@ def _poses_and_points(words: Lines, keyframes: int, landmarks: int) -> tuple[Flo
         )
     words.require(abs(numbers) <= LARGEST, f"the number is beyond the limit of {LARGEST:g}")
     motions = numbers[: 6 * keyframes].reshape(-1, 6)
-    camera_T_world = np.hstack([motions[:, :3], Rotation.from_rotvec(motions[:, 3:]).as_quat()])
+    camera_T_world = se3.exp(motions * [0, 0, 0, 1, 1, 1])
+    camera_T_world[:, :3] = motions[:, :3]
     return se3.inverse(camera_T_world), numbers[6 * keyframes :].reshape(-1, 3)
+
+
+def _rotation_vectors(quaternions: Floats) -> Floats:
+    """SciPy has this too, but takes longer to import than `gbp-slam ba` takes to solve."""
+    axes, cosines = quaternions[:, :3], quaternions[:, 3:]
+    halves = np.arctan2(np.linalg.norm(axes, axis=1, keepdims=True), abs(cosines))
+    return np.asarray(axes * np.copysign(2, cosines) / np.sinc(halves / np.pi))

@@ -114,7 +114,7 @@ class _Circuit:
 
     @staticmethod
     def _outline(angle: Floats | float) -> NDArray[np.complex128]:
-        radius = 1 + 0.25 * np.cos(2 * angle) + 0.12 * np.sin(3 * angle)
+        radius = 1 + 0.25 * np.cos(2 * angle) + 0.12 * np.sin(3 * angle + 0.9)
         return np.asarray(radius * np.exp(1j * angle))
 
 

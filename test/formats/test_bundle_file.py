@@ -34,7 +34,8 @@ def test_poses_are_camera_T_world_with_a_rotation_vector(tmp_path):
 def test_round_trip(tmp_path):
     bundle, _ = simulate_bundle(keyframes=6, landmarks=50)
     half_turn = se3.exp(np.array([1e3, 0, 0, 0, np.pi, 0]))
-    bundle = replace(bundle, poses=np.vstack([bundle.poses[:-1], half_turn]))
+    negated = se3.exp(np.array([1, 2, 3, 0.5, -1, 2])) * [1, 1, 1, -1, -1, -1, -1]
+    bundle = replace(bundle, poses=np.vstack([bundle.poses[:-2], half_turn, negated]))
     write_bundle(tmp_path / "problem.txt", bundle)
     again = read_bundle(tmp_path / "problem.txt")
     for name in "calibrations", "points", "keyframes", "landmarks", "measurements":
