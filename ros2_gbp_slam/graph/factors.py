@@ -11,9 +11,10 @@ import numpy as np
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.camera import Camera, pixel
 from ros2_gbp_slam.geometry.matrices import components, matrix, skew, vector
-from ros2_gbp_slam.simd.value import Number, select
+from ros2_gbp_slam.simd.value import Number, maximum, select
 
 WORLD = -1  # stands for a keyframe fixed at the identity: an edge from it is a prior
+UNSEEN_ERROR = 1000.0  # in sigmas: what a landmark behind its camera counts as
 
 
 class Sensor(IntEnum):
@@ -34,6 +35,11 @@ def third_row(calibration: Number, sensor: Number) -> tuple[Number, Number]:
     stereo = select(sensor < 1.5, select(sensor > 0.5, 1.0, 0.0), 0.0)
     depth_gain = select(sensor > 1.5, calibration[5], 0.0)
     return stereo, depth_gain - stereo * calibration[4]
+
+
+def in_view(x: Number, y: Number, z: Number) -> Number:
+    """Whether a point in the camera's frame is far enough in front to be projected."""
+    return z * maximum(z, 0.0) > 1e-4 * (x * x + y * y) + 1e-12
 
 
 def reprojection(

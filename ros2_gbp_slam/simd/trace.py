@@ -28,6 +28,7 @@ from ros2_gbp_slam.simd.value import LANES, Number, Value, convert
 ROW_BYTES = 4 * LANES
 INT64 = ir.IntType(64)
 BYTE_POINTER = ir.IntType(8).as_pointer()
+Shape = int | tuple[int, ...]
 
 
 class Record:
@@ -57,14 +58,14 @@ class Memory:
     def __init__(self, builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any]) -> None:
         self.builder, self.pointer, self.dtype = builder, pointer, dtype
 
-    def read(self, shape: int | tuple[int, ...], index: Any = 0) -> Any:
+    def read(self, shape: Shape, index: Any = 0) -> Any:
         """Item `index`, taking the array as a run of items of this shape."""
         item = np.dtype((self.dtype, shape))
         return _load(self.builder, self.address(index, item.itemsize), item)
 
-    def write(self, numbers: Number, index: Any = 0) -> None:
-        """Store item `index`, taking the array as a run of items shaped like `numbers`."""
-        item = np.dtype((self.dtype, np.shape(numbers)))
+    def write(self, numbers: Number, index: Any = 0, shape: Shape | None = None) -> None:
+        """Store item `index`. Items are shaped like `numbers` unless `shape` says otherwise."""
+        item = np.dtype((self.dtype, np.shape(numbers) if shape is None else shape))
         _store(self.builder, self.address(index, item.itemsize), item, numbers)
 
     def address(self, index: Any, stride: int) -> ir.Value:

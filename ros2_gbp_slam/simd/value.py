@@ -49,6 +49,9 @@ class Value:
     def __rtruediv__(self, other: Number) -> Number:
         return self._arithmetic("fdiv", other, self)
 
+    def __pow__(self, exponent: int) -> Number:
+        return self * self ** (exponent - 1) if exponent else 1
+
     def __neg__(self) -> Value:
         return Value(self.builder, self.builder.fneg(self.code, flags=FLAGS))
 

@@ -1,0 +1,1 @@
+"""Gaussian belief propagation on tiles: messages, beliefs, their schedule and its guard."""

@@ -1,0 +1,117 @@
+"""From sums of messages to beliefs.
+
+Each variable has a prior at its present mean. It damps the step and does not move the optimum,
+and it is a share of what the variable's own Jacobians say, so it suits any camera and scene.
+"""
+
+import numpy as np
+
+from ros2_gbp_slam.geometry import se3
+from ros2_gbp_slam.geometry.matrices import invert, pack, unpack
+from ros2_gbp_slam.graph.tables import record
+from ros2_gbp_slam.simd.jit import inline
+from ros2_gbp_slam.simd.rows import Scattered, lane_sums
+from ros2_gbp_slam.simd.trace import Memory, Record, traced
+from ros2_gbp_slam.simd.value import LANES, Number, maximum
+from ros2_gbp_slam.tiles.layout import (
+    KEYFRAME_SUMS,
+    LANDMARK_COPY,
+    Item,
+    Rows,
+    keyframe_at,
+    tile_at,
+)
+
+import os
+KEYFRAME_DAMPING = tuple(map(float, os.environ.get("KD", "10,10").split(",")))  # against a landmark's
+LEAST_PRIOR = 1e-12  # for a variable that nothing can see
+GATE_SPREAD = 3.0  # a keyframe's gate stays this many mean errors wide, so it closes gradually
+KEYFRAME_BELIEF = record(
+    pose="7f8", step="6f8", precision="21f8", covariance="21f8", **KEYFRAME_SUMS
+)
+
+
+@traced
+def update_landmarks(memory: Memory, homes: Memory, group: int) -> None:
+    """The `LANES` landmarks of one group of homes."""
+    landmarks = Scattered(memory, homes.read(LANES, group), LANDMARK_COPY)
+    prior = maximum(landmarks.damping, LEAST_PRIOR)
+    covariance = invert(unpack(landmarks.information) + np.diag([prior] * 3), [prior] * 3)
+    step = covariance @ landmarks.force
+    landmarks.store(position=landmarks.position + step, step=step, covariance=pack(covariance))
+
+
+@inline
+def update_keyframe(
+    memory: Rows, first_copy: int, free: bool, settings: Item, belief: Item
+) -> None:
+    """Gather one keyframe's sums from all its copies, and give them the new belief."""
+    clear_sums(belief)
+    damping, address = 0.0, first_copy
+    while address:
+        copy = keyframe_at(memory, address)
+        _add_sums(belief, copy)
+        if tile_at(memory, copy.tile).awake:
+            damping = max(damping, copy.damping)
+        address = copy.next
+    _solve(belief, keyframe_at(memory, first_copy), damping, 1.0 if free else 0.0)
+    gate = max(settings.gate, GATE_SPREAD * belief.gated_error / max(belief.count, 1.0))
+    address = first_copy
+    while address:
+        copy = keyframe_at(memory, address)
+        tile = tile_at(memory, copy.tile)
+        _receive(copy, belief, 0.0 if tile.awake else 1.0)
+        localise(copy, tile)
+        copy.freedom, copy.gate = free, gate
+        copy.damping = max(damping * settings.decay, settings.least_damping)
+        address = copy.next
+
+
+@traced
+def localise(keyframe: Record, tile: Record) -> None:
+    """Refresh the float32 pose that blocks read."""
+    keyframe.rotation = se3.rotation_matrix(keyframe.pose)
+    keyframe.position = keyframe.pose[:3] - tile.origin
+
+
+@traced
+def take_totals(keyframe: Record, totals: Memory) -> None:
+    """Set a copy's sums to what its blocks have added up, lane by lane, and zero the totals."""
+    shapes = {name: np.dtype(kind).shape for name, kind in KEYFRAME_SUMS.items()}
+    count = sum(int(np.prod(shape)) for shape in shapes.values())
+    sums = lane_sums(totals.read((count, LANES)))
+    totals.write(0.0, shape=(count, LANES))
+    for name, shape in shapes.items():
+        own, sums = np.split(sums, [int(np.prod(shape))])
+        setattr(keyframe, name, own.reshape(shape))
+
+
+@traced
+def clear_sums(keyframe: Record) -> None:
+    for name in KEYFRAME_SUMS:
+        setattr(keyframe, name, 0.0)
+
+
+@traced
+def _add_sums(belief: Record, copy: Record) -> None:
+    for name in KEYFRAME_SUMS:
+        setattr(belief, name, getattr(belief, name) + getattr(copy, name))
+
+
+@traced
+def _solve(belief: Record, copy: Record, damping: Number, free: Number) -> None:
+    stiffness = belief.stiffness * np.array(KEYFRAME_DAMPING) * damping
+    prior = np.repeat([maximum(part, LEAST_PRIOR) for part in stiffness], 3)
+    precision = unpack(belief.information) + np.diag(prior)
+    covariance = invert(precision, prior) * free
+    step = covariance @ belief.force
+    belief.pose, belief.step = se3.retract(copy.pose, step), step
+    belief.precision, belief.covariance = pack(precision), pack(covariance)
+
+
+@traced
+def _receive(copy: Record, belief: Record, asleep: Number) -> None:
+    """A sleeping copy's messages stay as they were, so its steps add up and its force follows."""
+    copy.force = copy.force - unpack(copy.information) @ belief.step
+    copy.short_step = copy.step = belief.step + copy.step * asleep
+    copy.pose, copy.precision, copy.covariance = belief.pose, belief.precision, belief.covariance

@@ -1,0 +1,106 @@
+"""Estimates on their way between the graph, which holds the accepted ones, and the tiles."""
+
+import numpy as np
+
+from ros2_gbp_slam.gbp.beliefs import localise
+from ros2_gbp_slam.geometry.matrices import Ints
+from ros2_gbp_slam.graph.losses import NO_GATE
+from ros2_gbp_slam.graph.tables import Records
+from ros2_gbp_slam.simd.jit import inline, kernel
+from ros2_gbp_slam.simd.trace import Record, traced
+from ros2_gbp_slam.simd.value import LANES
+from ros2_gbp_slam.tiles.allocation import clear, wake
+from ros2_gbp_slam.tiles.layout import COPY_ROWS, SPARE_LANDMARK, Item, Rows, arena_at, block2_at, edge_at, keyframe_at, landmark_at, tile_at
+from ros2_gbp_slam.tiles.placement import FRESH, forget_lane
+from ros2_gbp_slam.tiles.routes import Routes, return_beliefs
+
+
+@kernel
+def load(memory: Rows, keyframes: Records, landmarks: Records, routes: Routes, damping: float) -> None:
+    """Give the awake tiles the graph's estimates. Fresh keyframes start with this damping."""
+    for index in routes.keyframes:
+        address = keyframes[index]["first_copy"]
+        while address:
+            copy = keyframe_at(memory, address)
+            _copy_pose(copy, keyframes[index])
+            localise(copy, tile_at(memory, copy.tile))
+            if copy.damping == FRESH:
+                copy.damping = damping
+            address = copy.next
+    for i, index in enumerate(routes.landmarks):
+        home = landmark_at(memory, routes.homes[i])
+        for k in range(3):
+            home.position[k] = landmarks[index]["position"][k] - tile_at(memory, home.tile).origin[k]
+    return_beliefs(memory, routes.links)
+
+
+@kernel
+def commit(memory: Rows, keyframes: Records, landmarks: Records, routes: Routes) -> None:
+    """Accept the awake tiles' estimates."""
+    for index in routes.keyframes:
+        _copy_pose(keyframes[index], keyframe_at(memory, keyframes[index]["first_copy"]))
+    for i, index in enumerate(routes.landmarks):
+        home = landmark_at(memory, routes.homes[i])
+        for k in range(3):
+            landmarks[index]["position"][k] = tile_at(memory, home.tile).origin[k] + home.position[k]
+
+
+@kernel
+def restart(memory: Rows, keyframes: Records, indices: Ints, damping: float) -> None:
+    """Wake these keyframes' tiles, and let all awake tiles start again without their messages.
+
+    The first messages after this are plain gradients, so an optimum stays where it is.
+    """
+    for index in indices:
+        address = keyframes[index]["first_copy"]
+        while address:
+            wake(memory, keyframe_at(memory, address).tile)
+            address = keyframe_at(memory, address).next
+    address = arena_at(memory, 0).first_awake
+    while address:
+        clear(memory, address + SPARE_LANDMARK, COPY_ROWS)
+        _restart_tile(memory, tile_at(memory, address), keyframes, damping)
+        address = tile_at(memory, address).next_awake
+
+
+@inline
+def _restart_tile(memory: Rows, tile: Item, keyframes: Records, damping: float) -> None:
+    """Its origin moves to where its keyframes now are."""
+    address = tile.first_keyframe
+    while address:
+        copy = keyframe_at(memory, address)
+        if copy.first_block:
+            for k in range(3):
+                tile.origin[k] = keyframes[copy.keyframe]["pose"][k]
+        _forget_belief(copy)
+        copy.gate, copy.damping = NO_GATE, damping
+        _forget_blocks(memory, copy.first_block)
+        address = copy.next_in_tile
+    address = tile.first_edge
+    while address:
+        _forget_edge(edge_at(memory, address))
+        address = edge_at(memory, address).next
+
+
+@inline
+def _forget_blocks(memory: Rows, block: int) -> None:
+    while block:
+        for lane in range(LANES):
+            forget_lane(memory, block, lane)
+        block = block2_at(memory, block).next
+
+
+@traced
+def _copy_pose(target: Record, source: Record) -> None:
+    target.pose = source.pose
+
+
+@traced
+def _forget_belief(keyframe: Record) -> None:
+    keyframe.step = keyframe.short_step = keyframe.covariance = 0.0
+    keyframe.precision = keyframe.freedom = 0.0
+
+
+@traced
+def _forget_edge(edge: Record) -> None:
+    edge.message_information = edge.message_force = 0.0

@@ -1,0 +1,118 @@
+"""Belief propagation in rounds, under a guard.
+
+Tiles work ahead of the graph. A round's result enters the graph only if its cost has not grown,
+so nobody ever reads a diverged map. Otherwise the tiles start again from the graph, more damped.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ros2_gbp_slam.config import Config
+from ros2_gbp_slam.gbp import estimates
+from ros2_gbp_slam.gbp.cost import Cost, measure
+from ros2_gbp_slam.gbp.sleep import fold_sleepers, settle
+from ros2_gbp_slam.gbp.supersteps import SETTINGS, iterate
+from ros2_gbp_slam.geometry.matrices import Floats, Ints, unpack
+from ros2_gbp_slam.graph.factor_graph import FactorGraph
+from ros2_gbp_slam.tiles.arena import Arena
+from ros2_gbp_slam.tiles.layout import KEYFRAME_COPY
+from ros2_gbp_slam.tiles.routes import find_routes
+
+TOLERATED_RISE = 0.002  # GBP is not monotone. Rises add up, so the cost cannot creep
+ROUNDING = 1e-6  # float32's share of an observation's cost
+WAKE_OVER_SLEEP = 30.0  # iterations' worth of a settled tile's motion that wake a sleeper
+
+
+class Damping(NamedTuple):
+    """The strength of a variable's prior, as a share of its measurements'."""
+
+    first: float = 3e-3  # for a new keyframe, and the landmarks that it sees
+    decay: float = 0.5
+    least: float = 1.5e-5
+
+
+class Round(NamedTuple):
+    iterations: int
+    accepted: bool
+    cost: Cost  # of the awake part of the graph, as it now stands
+    gain: float  # by how much the round lowered the cost
+    keyframes: Ints  # those that took part
+    landmarks: Ints
+
+
+class BeliefPropagation:
+    """Runs GBP on a graph, and follows it as it changes. A graph can have only one.
+
+    With `hold_gauge` the first keyframe of each component stays where it is. Without, the whole
+    map is free to shift, which converges sooner from a cold start.
+    """
+
+    def __init__(
+        self,
+        graph: FactorGraph,
+        config: Config = Config(),
+        damping: Damping = Damping(),
+        hold_gauge: bool = True,
+    ) -> None:
+        self.graph, self.arena = graph, Arena(graph, config.tile_bytes)
+        self.iterations = self.rollbacks = 0
+        self._damping, self._caution, self._rise = damping, 1.0, 0.0
+        sleep = config.sleep_threshold
+        self._strain_limits = float(sleep**2), float((WAKE_OVER_SLEEP * sleep) ** 2)
+        self._settings = np.array(
+            [(config.huber, config.outlier_gate, *damping, hold_gauge)], SETTINGS
+        )
+
+    def run(self, iterations: int, stop_error: float = 0.0) -> Round:
+        """One round on the awake tiles. It ends early under a mean error, in sigmas."""
+        self.arena.follow_graph()
+        memory, settings = self.arena.memory, self._settings
+        keyframes, landmarks, _ = self.graph.tables
+        routes = find_routes(memory, keyframes, landmarks)
+        estimates.load(memory, keyframes, landmarks, routes, self._first_damping)
+        stand_ins = fold_sleepers(memory, landmarks, routes.borders)
+        before = Cost(*measure(memory, keyframes, routes, stand_ins, settings))
+        stop = (iterations if len(routes.tiles) else 0), float(stop_error)
+        done = iterate(memory, keyframes, routes, stand_ins, settings, stop)
+        after = Cost(*measure(memory, keyframes, routes, stand_ins, settings))
+        self.iterations += done
+        gain = before.awake - after.awake + before.sleeping - after.sleeping
+        if not self._rise - gain <= TOLERATED_RISE * before.awake + ROUNDING * before.observations:
+            self.rollbacks += 1
+            self._set_caution(min(self._caution * 10, 1e7))
+            self._restart(routes.keyframes)
+            return Round(done, False, before, 0.0, routes.keyframes, routes.landmarks)
+        self._rise = max(self._rise - gain, 0.0)
+        estimates.commit(memory, keyframes, landmarks, routes)
+        if self._strain_limits[0] and done:
+            settle(memory, keyframes, landmarks, routes, self._strain_limits)
+        if self._caution > 1:
+            self._set_caution(max(self._caution * 0.8, 1.0))
+        return Round(done, True, after, gain, routes.keyframes, routes.landmarks)
+
+    def restart(self) -> None:
+        """Take in estimates that were changed in the graph. Every tile wakes."""
+        self.arena.follow_graph()
+        self._restart(self.graph.keyframes.alive())
+        self._rise = 0.0
+
+    def covariance(self, keyframe: int) -> Floats:
+        """A keyframe's belief: exact on a tree, overconfident on loops, zero without factors."""
+        address = self.graph.keyframes.rows["first_copy"][keyframe]
+        if not address:
+            return np.zeros((6, 6))
+        copy = np.ndarray((), KEYFRAME_COPY, self.arena.memory[address:])
+        return np.asarray(unpack(copy["covariance"]), np.float64)
+
+    @property
+    def _first_damping(self) -> float:
+        return max(self._damping.first, self._damping.least * self._caution)
+
+    def _restart(self, keyframes: Ints) -> None:
+        memory, rows = self.arena.memory, self.graph.keyframes.rows
+        estimates.restart(memory, rows, keyframes, self._first_damping)
+
+    def _set_caution(self, caution: float) -> None:
+        self._caution = caution
+        self._settings["least_damping"] = self._damping.least * caution

@@ -1,0 +1,77 @@
+"""Hand out tiles, and room within a tile's fixed budget."""
+
+from ros2_gbp_slam.simd.jit import inline
+from ros2_gbp_slam.simd.value import LANES
+from ros2_gbp_slam.tiles.layout import (
+    CLASS_ROWS,
+    HEADER_ROWS,
+    LANDMARK_CLASS,
+    Item,
+    Rows,
+    arena_at,
+    link_at,
+    tile_at,
+)
+
+
+@inline
+def open_tile(memory: Rows, origin: Item) -> int:
+    """Start an empty tile and return its address, or 0 if the arena must grow first."""
+    arena = arena_at(memory, 0)
+    address = arena.first_unused
+    if address:
+        arena.first_unused = tile_at(memory, address).next_unused
+    elif arena.end + arena.tile_rows <= len(memory):
+        address = arena.end
+        arena.end += arena.tile_rows
+    else:
+        return 0
+    clear(memory, address, HEADER_ROWS)
+    tile = tile_at(memory, address)
+    for k in range(3):
+        tile.origin[k] = origin[k]
+    tile.front, tile.back = address + HEADER_ROWS, address + arena.tile_rows
+    arena.open_tile = address
+    wake(memory, address)
+    return int(address)
+
+
+@inline
+def wake(memory: Rows, address: int) -> None:
+    arena, tile = arena_at(memory, 0), tile_at(memory, address)
+    if not tile.awake:
+        tile.awake, tile.next_awake, arena.first_awake = 1, arena.first_awake, address
+
+
+@inline
+def rows_needed(tile: Item, size_class: int) -> int:
+    """What one more item would take from the gap in the middle of the tile."""
+    return 0 if tile.free[size_class] else CLASS_ROWS[size_class]
+
+
+@inline
+def allocate(memory: Rows, tile: Item, size_class: int) -> int:
+    """The address of a zeroed item. The caller has checked that there is room."""
+    address, rows = tile.free[size_class], CLASS_ROWS[size_class]
+    if address:
+        tile.free[size_class] = link_at(memory, address).next
+    elif size_class == LANDMARK_CLASS:
+        tile.back -= rows
+        address = tile.back
+    else:
+        address = tile.front
+        tile.front += rows
+    clear(memory, address, rows)
+    return int(address)
+
+
+@inline
+def release(memory: Rows, tile: Item, size_class: int, address: int) -> None:
+    link_at(memory, address).next, tile.free[size_class] = tile.free[size_class], address
+
+
+@inline
+def clear(memory: Rows, address: int, rows: int) -> None:
+    for row in range(address, address + rows):
+        for lane in range(LANES):
+            memory[row, lane] = 0

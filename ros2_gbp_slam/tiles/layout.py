@@ -1,0 +1,148 @@
+"""What tile memory holds.
+
+All tiles lie in one array of 64-byte rows, and an address is a row's number; 0 means none.
+
+    arena header | tile | tile | ...
+    a tile:  header | spare landmark | keyframe copies, blocks and edges -> ... <- landmark copies
+
+A copy holds a variable's belief, and the sum of the messages that this tile's factors send it.
+Messages are about a variable's change from where it was when they were sent; `step` is how far
+it has moved since.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ros2_gbp_slam.graph.tables import record
+from ros2_gbp_slam.simd.trace import ROW_BYTES, record_view
+from ros2_gbp_slam.simd.value import LANES
+
+Rows = NDArray[np.float32]  # (rows, LANES)
+Item = Any  # a record in tile memory
+
+
+def rows_of(dtype: np.dtype[np.void]) -> int:
+    return -(-dtype.itemsize // ROW_BYTES)
+
+
+ARENA = record(
+    tile_rows="i4",
+    end="i4",  # where the next new tile would start
+    open_tile="i4",  # takes whatever has no better place
+    first_awake="i4",
+    first_unused="i4",
+)
+TILE = record(
+    origin="3f8",  # float32 positions are relative to this
+    strain="f8",  # how far its variables have moved since it last computed, as a chi-squared
+    front="i4",
+    back="i4",
+    free="5i4",  # chains of released items, one for each size class
+    first_keyframe="i4",
+    first_edge="i4",
+    factors="i4",
+    awake="i4",
+    next_awake="i4",
+    next_unused="i4",
+)
+LANDMARK_COPY = record(
+    position="3f4",
+    step="3f4",
+    covariance="6f4",
+    next="i4",  # this landmark's copy in another tile
+    landmark="i4",
+    tile="i4",
+    users="i4",
+    # The second row is summed as one vector.
+    information="6f4",
+    force="3f4",
+    damping="f4",
+    strain="f4",
+    unused="5f4",
+)
+LANDMARK_ROWS = record(belief=f"{LANES}f4", sums=f"{LANES}f4")  # the same bytes as vectors
+BELIEF_LANES = 12
+
+KEYFRAME_SUMS = {
+    "information": "21f8",
+    "force": "6f8",
+    "stiffness": "2f8",  # traces of J^T J, for translation and rotation: the scale of damping
+    "gated_error": "f8",
+    "error": "f8",
+    "count": "f8",
+}
+KEYFRAME_COPY = record(
+    next="i4",  # this keyframe's copy in another tile
+    next_in_tile="i4",
+    keyframe="i4",
+    tile="i4",
+    users="i4",
+    first_block="i4",
+    holes="3i4",  # empty lanes in its blocks, for each sensor
+    strain="f4",
+    # What blocks read.
+    rotation="(3,3)f4",
+    position="3f4",
+    short_step="6f4",
+    covariance="21f4",
+    calibration="6f4",
+    gate="f4",
+    damping="f4",
+    # What edges read.
+    pose="7f8",
+    step="6f8",
+    precision="21f8",
+    freedom="f8",  # 0 if neighbours are to take it as certain
+    **KEYFRAME_SUMS,
+)
+
+
+def _block(size: int) -> np.dtype[np.void]:
+    """`LANES` observations from one keyframe, each with the last message that it sent.
+
+    That message says J step = target, with covariance `uncertainty`, in sigmas.
+    """
+    return record(
+        next="i4",
+        sensor="f4",
+        keyframe="i4",  # address of the copy
+        holes="i4",  # a bit for each empty lane
+        unused=f"{LANES - 4}i4",
+        landmarks=f"{LANES}i4",  # addresses of copies
+        weight=f"{LANES}f4",  # 0 in an empty lane
+        measurement=f"({size},{LANES})f4",
+        target=f"({size},{LANES})f4",
+        uncertainty=f"({size * (size + 1) // 2},{LANES})f4",
+    )
+
+
+BLOCK2, BLOCK3 = _block(2), _block(3)  # monocular; stereo or RGB-D
+EDGE_ITEM = record(
+    next="i4",
+    tile="i4",
+    ends="2i4",  # addresses of keyframe copies
+    is_prior="f8",  # then its one keyframe is at both ends
+    measurement="7f8",
+    covariance="21f8",
+    information="21f8",
+    message_information="(2,21)f8",
+    message_force="(2,6)f8",
+)
+
+LANDMARK_CLASS, KEYFRAME_CLASS, BLOCK2_CLASS, BLOCK3_CLASS, EDGE_CLASS = range(5)
+CLASS_ROWS = tuple(map(rows_of, (LANDMARK_COPY, KEYFRAME_COPY, BLOCK2, BLOCK3, EDGE_ITEM)))
+COPY_ROWS = CLASS_ROWS[LANDMARK_CLASS]
+SPARE_LANDMARK = rows_of(TILE)  # from a tile's start: what empty lanes read and write
+HEADER_ROWS = SPARE_LANDMARK + COPY_ROWS
+FIRST_TILE = 2
+
+arena_at = record_view(ARENA)
+tile_at = record_view(TILE)
+landmark_at = record_view(LANDMARK_COPY)
+landmark_rows_at = record_view(LANDMARK_ROWS)
+keyframe_at = record_view(KEYFRAME_COPY)
+block2_at, block3_at = record_view(BLOCK2), record_view(BLOCK3)
+edge_at = record_view(EDGE_ITEM)
+link_at = record_view(record(next="i4"))  # any item, while it is in a chain of its kind

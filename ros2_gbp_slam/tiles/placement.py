@@ -1,0 +1,241 @@
+"""Put new factors on tiles, with copies of the variables that they need.
+
+A factor goes to a tile that already has its keyframe, and otherwise spills to the open tile.
+Nothing that is placed ever moves. Placing stops when the arena is full, and can be repeated.
+"""
+
+import numpy as np
+
+from ros2_gbp_slam.geometry.matrices import Ints, invert, pack
+from ros2_gbp_slam.graph.factors import WORLD
+from ros2_gbp_slam.graph.losses import NO_GATE
+from ros2_gbp_slam.graph.tables import NONE, Records
+from ros2_gbp_slam.simd.jit import inline, kernel
+from ros2_gbp_slam.simd.trace import Record, traced
+from ros2_gbp_slam.simd.value import LANES
+from ros2_gbp_slam.tiles.allocation import allocate, open_tile, rows_needed, wake
+from ros2_gbp_slam.tiles.layout import (
+    BLOCK2_CLASS,
+    BLOCK3_CLASS,
+    CLASS_ROWS,
+    COPY_ROWS,
+    EDGE_CLASS,
+    KEYFRAME_CLASS,
+    LANDMARK_CLASS,
+    SPARE_LANDMARK,
+    Item,
+    Rows,
+    arena_at,
+    block2_at,
+    block3_at,
+    edge_at,
+    keyframe_at,
+    landmark_at,
+    tile_at,
+)
+
+ALL_LANES = 2**LANES - 1
+NO_MESSAGE = 1e9  # the variance of a message that says nothing
+FRESH = -1.0  # the damping of a copy that has had no belief yet
+# A keyframe sees from at most this many ranges away from its tile's origin, which keeps float32's
+# rounding near 0.01 px.
+REACH = 200.0
+
+
+@kernel
+def place_observations(memory: Rows, tables: tuple[Records, Records, Records], of: Ints) -> bool:
+    """Place what these keyframes have newly observed. Returns whether all of it fitted."""
+    keyframes, landmarks, observations = tables
+    for owner in of:
+        keyframe = keyframes[owner]
+        index = keyframe["first_observation"] if keyframe["unplaced"] else NONE
+        block = 0
+        while index != NONE:
+            observation = observations[index]
+            index = observation["next_of_keyframe"]
+            if observation["slot"]:
+                continue
+            landmark = landmarks[observation["landmark"]]
+            if not (block and _takes(memory, block, observation)):
+                block = _find_block(memory, keyframe, landmark, observation)
+                if not block:
+                    return False
+            _fill_lane(memory, block, landmark, observation)
+        keyframe["unplaced"] = False
+    return True
+
+
+@kernel
+def place_edges(memory: Rows, keyframes: Records, edges: Records, indices: Ints) -> bool:
+    """Place edges beside their later keyframes. Returns whether all of them fitted."""
+    needed = CLASS_ROWS[EDGE_CLASS] + 2 * CLASS_ROWS[KEYFRAME_CLASS]
+    for index in indices:
+        edge = edges[index]
+        if edge["slot"] or not edge["alive"]:
+            continue
+        a, b = edge["pair"]
+        later = keyframes[a if a != WORLD and keyframes[a]["stamp"] > keyframes[b]["stamp"] else b]
+        address = keyframe_at(memory, later["first_copy"]).tile if later["first_copy"] else 0
+        if not _has_room(memory, address, needed):
+            address = arena_at(memory, 0).open_tile
+        if not _has_room(memory, address, needed):
+            address = open_tile(memory, later["pose"])
+        if not address:
+            return False
+        tile = tile_at(memory, address)
+        edge["slot"] = allocate(memory, tile, EDGE_CLASS)
+        item = edge_at(memory, edge["slot"])
+        item.next, item.tile, tile.first_edge = tile.first_edge, address, edge["slot"]
+        _load_edge(item, edge)
+        item.is_prior = a == WORLD
+        for end in range(2):
+            k = b if end or a == WORLD else a
+            item.ends[end] = _keyframe_copy(memory, address, keyframes[k], np.int64(k))
+            keyframe_at(memory, item.ends[end]).users += 1
+        tile.factors += 1
+        wake(memory, address)
+    return True
+
+
+@inline
+def forget_lane(memory: Rows, block: int, lane: int) -> None:
+    """Replace a lane's message by one that says nothing."""
+    if block2_at(memory, block).sensor:
+        _forget(block3_at(memory, block), lane)
+    else:
+        _forget(block2_at(memory, block), lane)
+
+
+@inline
+def _forget(block: Item, lane: int) -> None:
+    size, entry = len(block.target), 0
+    for row in range(size):
+        block.target[row, lane] = 0
+        for column in range(row, size):
+            block.uncertainty[entry, lane] = NO_MESSAGE if row == column else 0
+            entry += 1
+
+
+@traced
+def _load_edge(item: Record, edge: Record) -> None:
+    item.measurement, item.covariance = edge.measurement, pack(edge.covariance)
+    item.information = pack(invert(edge.covariance))
+
+
+@inline
+def _has_room(memory: Rows, address: int, rows: int) -> bool:
+    tile = tile_at(memory, address)
+    return bool(address != 0 and tile.back - tile.front >= rows)
+
+
+@inline
+def _takes(memory: Rows, address: int, observation: Item) -> bool:
+    block = block2_at(memory, address)
+    tile = tile_at(memory, keyframe_at(memory, block.keyframe).tile)
+    fits = tile.back - tile.front >= rows_needed(tile, LANDMARK_CLASS)
+    return bool(block.holes != 0 and block.sensor == observation.sensor and fits)
+
+
+@inline
+def _find_block(memory: Rows, keyframe: Item, landmark: Item, observation: Item) -> int:
+    """A block with an empty lane, on a tile with room for the landmark; 0 if the arena is full."""
+    sensor = observation.sensor
+    size_class = BLOCK3_CLASS if sensor else BLOCK2_CLASS
+    address = keyframe.first_copy
+    while address:
+        copy = keyframe_at(memory, address)
+        tile = tile_at(memory, copy.tile)
+        needed = 0 if copy.holes[sensor] else rows_needed(tile, size_class)
+        if tile.back - tile.front >= needed + rows_needed(tile, LANDMARK_CLASS):
+            break
+        address = copy.next
+    if not address:
+        home = arena_at(memory, 0).open_tile
+        needed = CLASS_ROWS[KEYFRAME_CLASS] + CLASS_ROWS[size_class] + COPY_ROWS
+        if not (_has_room(memory, home, needed) and _in_reach(memory, home, keyframe, landmark)):
+            home = open_tile(memory, keyframe.pose)
+        if not home:
+            return 0
+        address = _keyframe_copy(memory, home, keyframe, np.int64(observation.keyframe))
+    copy = keyframe_at(memory, address)
+    wake(memory, copy.tile)
+    if not copy.holes[sensor]:
+        return _new_block(memory, address, sensor, size_class)
+    block = copy.first_block
+    while not (block2_at(memory, block).holes and block2_at(memory, block).sensor == sensor):
+        block = block2_at(memory, block).next
+    return int(block)
+
+
+@inline
+def _in_reach(memory: Rows, tile: int, keyframe: Item, landmark: Item) -> bool:
+    from_origin = to_landmark = 0.0
+    for k in range(3):
+        from_origin += (keyframe.pose[k] - tile_at(memory, tile).origin[k]) ** 2
+        to_landmark += (keyframe.pose[k] - landmark.position[k]) ** 2
+    return from_origin <= REACH**2 * to_landmark
+
+
+@inline
+def _new_block(memory: Rows, keyframe: int, sensor: int, size_class: int) -> int:
+    copy = keyframe_at(memory, keyframe)
+    address = allocate(memory, tile_at(memory, copy.tile), size_class)
+    block = block2_at(memory, address)
+    block.next, copy.first_block = copy.first_block, address
+    block.sensor, block.keyframe, block.holes = sensor, keyframe, ALL_LANES
+    copy.holes[sensor] += LANES
+    for lane in range(LANES):
+        block.landmarks[lane] = copy.tile + SPARE_LANDMARK
+        forget_lane(memory, address, lane)
+    return address
+
+
+@inline
+def _fill_lane(memory: Rows, address: int, landmark: Item, observation: Item) -> None:
+    block = block3_at(memory, address)  # the two kinds agree as far as the pixel
+    keyframe = keyframe_at(memory, block.keyframe)
+    lane = LANES - 1
+    while not block.holes >> lane & 1:
+        lane -= 1
+    block.holes ^= 1 << lane
+    block.landmarks[lane] = _landmark_copy(memory, keyframe.tile, landmark, observation.landmark)
+    block.weight[lane] = observation.weight
+    for k in range(3 if observation.sensor else 2):
+        block.measurement[k, lane] = observation.measurement[k]
+    observation.slot = address * LANES + lane
+    keyframe.holes[observation.sensor] -= 1
+    keyframe.users += 1
+    tile_at(memory, keyframe.tile).factors += 1
+
+
+@inline
+def _landmark_copy(memory: Rows, tile: int, landmark: Item, index: int) -> int:
+    """The landmark's copy on this tile, made if need be, with one more user."""
+    address = landmark.first_copy
+    while address and landmark_at(memory, address).tile != tile:
+        address = landmark_at(memory, address).next
+    if not address:
+        address = allocate(memory, tile_at(memory, tile), LANDMARK_CLASS)
+        copy = landmark_at(memory, address)
+        copy.next, landmark.first_copy = landmark.first_copy, address
+        copy.landmark, copy.tile = index, tile
+    landmark_at(memory, address).users += 1
+    return int(address)
+
+
+@inline
+def _keyframe_copy(memory: Rows, tile: int, keyframe: Item, index: int) -> int:
+    """The keyframe's copy on this tile, made if need be."""
+    address = keyframe.first_copy
+    while address and keyframe_at(memory, address).tile != tile:
+        address = keyframe_at(memory, address).next
+    if not address:
+        header = tile_at(memory, tile)
+        address = allocate(memory, header, KEYFRAME_CLASS)
+        copy = keyframe_at(memory, address)
+        copy.next, keyframe.first_copy = keyframe.first_copy, address
+        copy.next_in_tile, header.first_keyframe = header.first_keyframe, address
+        copy.keyframe, copy.tile, copy.gate, copy.damping = index, tile, NO_GATE, FRESH
+        for k in range(6):
+            copy.calibration[k] = keyframe.calibration[k]
+    return int(address)
