@@ -49,3 +49,8 @@ class Config:
 
     def __post_init__(self) -> None:
         check_settings(self)
+
+    @property
+    def loss(self) -> tuple[float, float]:
+        """The arguments of the functions in `graph.losses`."""
+        return float(self.huber), float(self.outlier_gate)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import invert, pack, unpack
+from ros2_gbp_slam.graph.losses import NO_GATE
 from ros2_gbp_slam.graph.tables import record
 from ros2_gbp_slam.simd.jit import inline
 from ros2_gbp_slam.simd.rows import Scattered, lane_sums
@@ -55,7 +56,9 @@ def update_keyframe(
             damping = max(damping, copy.damping)
         address = copy.next
     _solve(belief, keyframe_at(memory, first_copy), damping, 1.0 if free else 0.0)
-    gate = max(settings.gate, GATE_SPREAD * belief.gated_error / max(belief.count, 1.0))
+    gated_error = belief.error + belief.outliers * keyframe_at(memory, first_copy).gate
+    gate = GATE_SPREAD * gated_error / max(belief.inliers + belief.outliers, 1.0)
+    gate = min(max(gate, settings.gate), NO_GATE)
     address = first_copy
     while address:
         copy = keyframe_at(memory, address)

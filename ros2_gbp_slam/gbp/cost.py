@@ -23,13 +23,23 @@ from ros2_gbp_slam.tiles.layout import (
 )
 from ros2_gbp_slam.tiles.routes import Routes
 
+ROUNDING = 1e-6  # float32's part in an observation's cost
+
 
 class Cost(NamedTuple):
     awake: float  # robust for observations, half of chi-squared for edges
-    error: float  # the sum of the observations' lengths, in sigmas
-    observations: float
-    unseen: float  # observations of landmarks behind their cameras
+    error: float  # the sum of the inliers' errors, in sigmas
+    inliers: float
+    outliers: float
     sleeping: float  # up to a constant, by the sleeping tiles' quadratics
+
+    @property
+    def mean_error(self) -> float:
+        return self.error / max(self.inliers, 1.0)
+
+    def share(self, fraction: float) -> float:
+        """That much of the cost, plus what rounding can add to it."""
+        return fraction * self.awake + ROUNDING * self.inliers + 1e-12
 
 
 @kernel
@@ -46,9 +56,9 @@ def measure(
                 lanes[row, lane] = 0
     sleeping = np.zeros(1)
     for stand_in in stand_ins:
-        add_sleeping_cost(landmark_at(memory, stand_in["next"]), stand_in, sleeping)
+        add_sleeping_cost(landmark_at(memory, stand_in.next), stand_in, sleeping)
     for index in routes.keyframes:
-        address = keyframes[index]["first_copy"]
+        address = keyframes[index].first_copy
         while address:
             copy = keyframe_at(memory, address)
             if not tile_at(memory, copy.tile).awake:

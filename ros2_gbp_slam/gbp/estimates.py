@@ -19,10 +19,10 @@ from ros2_gbp_slam.tiles.routes import Routes, return_beliefs
 def load(memory: Rows, keyframes: Records, landmarks: Records, routes: Routes, damping: float) -> None:
     """Give the awake tiles the graph's estimates. Fresh keyframes start with this damping."""
     for index in routes.keyframes:
-        address = keyframes[index]["first_copy"]
+        address = keyframes[index].first_copy
         while address:
             copy = keyframe_at(memory, address)
-            _copy_pose(copy, keyframes[index])
+            _load_keyframe(copy, keyframes[index])
             localise(copy, tile_at(memory, copy.tile))
             if copy.damping == FRESH:
                 copy.damping = damping
@@ -30,7 +30,7 @@ def load(memory: Rows, keyframes: Records, landmarks: Records, routes: Routes, d
     for i, index in enumerate(routes.landmarks):
         home = landmark_at(memory, routes.homes[i])
         for k in range(3):
-            home.position[k] = landmarks[index]["position"][k] - tile_at(memory, home.tile).origin[k]
+            home.position[k] = landmarks[index].position[k] - tile_at(memory, home.tile).origin[k]
     return_beliefs(memory, routes.links)
 
 
@@ -38,11 +38,11 @@ def load(memory: Rows, keyframes: Records, landmarks: Records, routes: Routes, d
 def commit(memory: Rows, keyframes: Records, landmarks: Records, routes: Routes) -> None:
     """Accept the awake tiles' estimates."""
     for index in routes.keyframes:
-        _copy_pose(keyframes[index], keyframe_at(memory, keyframes[index]["first_copy"]))
+        _copy_pose(keyframes[index], keyframe_at(memory, keyframes[index].first_copy))
     for i, index in enumerate(routes.landmarks):
         home = landmark_at(memory, routes.homes[i])
         for k in range(3):
-            landmarks[index]["position"][k] = tile_at(memory, home.tile).origin[k] + home.position[k]
+            landmarks[index].position[k] = tile_at(memory, home.tile).origin[k] + home.position[k]
 
 
 @kernel
@@ -52,7 +52,7 @@ def restart(memory: Rows, keyframes: Records, indices: Ints, damping: float) -> 
     The first messages after this are plain gradients, so an optimum stays where it is.
     """
     for index in indices:
-        address = keyframes[index]["first_copy"]
+        address = keyframes[index].first_copy
         while address:
             wake(memory, keyframe_at(memory, address).tile)
             address = keyframe_at(memory, address).next
@@ -71,7 +71,7 @@ def _restart_tile(memory: Rows, tile: Item, keyframes: Records, damping: float) 
         copy = keyframe_at(memory, address)
         if copy.first_block:
             for k in range(3):
-                tile.origin[k] = keyframes[copy.keyframe]["pose"][k]
+                tile.origin[k] = keyframes[copy.keyframe].pose[k]
         _forget_belief(copy)
         copy.gate, copy.damping = NO_GATE, damping
         _forget_blocks(memory, copy.first_block)
@@ -88,6 +88,11 @@ def _forget_blocks(memory: Rows, block: int) -> None:
         for lane in range(LANES):
             forget_lane(memory, block, lane)
         block = block2_at(memory, block).next
+
+
+@traced
+def _load_keyframe(copy: Record, keyframe: Record) -> None:
+    copy.pose, copy.calibration = keyframe.pose, keyframe.calibration
 
 
 @traced

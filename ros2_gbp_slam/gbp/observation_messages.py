@@ -14,7 +14,7 @@ from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.losses import noise_inflation, robust_cost
 from ros2_gbp_slam.simd.rows import Scattered
 from ros2_gbp_slam.simd.trace import Memory, Record, traced
-from ros2_gbp_slam.simd.value import LANES, Number, minimum, select
+from ros2_gbp_slam.simd.value import LANES, Number, select
 from ros2_gbp_slam.tiles.layout import LANDMARK_COPY
 
 LEAST_PIVOT = 0.01  # keeps a cavity positive after its Jacobian has moved
@@ -63,7 +63,8 @@ def to_keyframe(
     belief = at.for_landmark, unpack(at.landmarks.covariance), at.landmarks.step
     information, force = _send(at, belief, at.for_keyframe, block, (huber, keyframe.gate))
     stiffness = [(half**2).sum() for half in np.hsplit(at.for_keyframe, 2)]
-    errors = minimum(at.length, keyframe.gate), at.length, at.seen
+    inlier = select(at.length < keyframe.gate, at.seen, 0.0)
+    errors = at.length * inlier, inlier, at.seen - inlier
     _accumulate(totals, [*information, *force, *stiffness, *errors])
 
 
@@ -71,12 +72,13 @@ def to_keyframe(
 def measure(
     memory: Memory, keyframe: Record, block: Record, huber: Number, gate: Number, totals: Memory
 ) -> None:
-    """Add up the cost, the errors' lengths, the observations, and those that cannot be seen."""
+    """Add up the cost, the inliers' errors, the inliers and the outliers."""
     at = _linearise(memory, keyframe, block)
     present = select(block.weight > 0, 1.0, 0.0)
-    unseen = present - at.seen
-    length = at.length + unseen * factors.UNSEEN_ERROR
-    _accumulate(totals, [robust_cost(length, huber, gate), length, present, unseen])
+    length = at.length + (present - at.seen) * factors.UNSEEN_ERROR
+    inlier = select(length < gate, present, 0.0)
+    cost = robust_cost(length, huber, gate)
+    _accumulate(totals, [cost, length * inlier, inlier, present - inlier])
 
 
 def _linearise(memory: Memory, keyframe: Record, block: Record) -> Linearised:

@@ -4,6 +4,7 @@ Tiles work ahead of the graph. A round's result enters the graph only if its cos
 so nobody ever reads a diverged map. Otherwise the tiles start again from the graph, more damped.
 """
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ros2_gbp_slam.tiles.layout import KEYFRAME_COPY
 from ros2_gbp_slam.tiles.routes import find_routes
 
 TOLERATED_RISE = 0.002  # GBP is not monotone. Rises add up, so the cost cannot creep
-ROUNDING = 1e-6  # float32's share of an observation's cost
+MEASURES_IN_AN_ITERATION = 5  # the ratio of their times
 WAKE_OVER_SLEEP = 30.0  # iterations' worth of a settled tile's motion that wake a sleeper
 
 
@@ -64,21 +65,25 @@ class BeliefPropagation:
             [(config.huber, config.outlier_gate, *damping, hold_gauge)], SETTINGS
         )
 
-    def run(self, iterations: int, stop_error: float = 0.0) -> Round:
-        """One round on the awake tiles. It ends early under a mean error, in sigmas."""
+    def run(self, iterations: int, stop_error: float = 0.0, seconds: float | None = None) -> Round:
+        """One round on the awake tiles, cut short by a mean error in sigmas or a time budget."""
         self.arena.follow_graph()
         memory, settings = self.arena.memory, self._settings
         keyframes, landmarks, _ = self.graph.tables
         routes = find_routes(memory, keyframes, landmarks)
         estimates.load(memory, keyframes, landmarks, routes, self._first_damping)
         stand_ins = fold_sleepers(memory, landmarks, routes.borders)
+        start = time.thread_time()
         before = Cost(*measure(memory, keyframes, routes, stand_ins, settings))
+        if seconds is not None:
+            iteration_seconds = MEASURES_IN_AN_ITERATION * (time.thread_time() - start)
+            iterations = min(iterations, max(1, int(seconds / (iteration_seconds + 1e-9)) - 1))
         stop = (iterations if len(routes.tiles) else 0), float(stop_error)
         done = iterate(memory, keyframes, routes, stand_ins, settings, stop)
         after = Cost(*measure(memory, keyframes, routes, stand_ins, settings))
         self.iterations += done
         gain = before.awake - after.awake + before.sleeping - after.sleeping
-        if not self._rise - gain <= TOLERATED_RISE * before.awake + ROUNDING * before.observations:
+        if not self._rise - gain <= before.share(TOLERATED_RISE):
             self.rollbacks += 1
             self._set_caution(min(self._caution * 10, 1e7))
             self._restart(routes.keyframes)

@@ -29,11 +29,11 @@ def fold_sleepers(memory: Rows, landmarks: Records, borders: Ints) -> Records:
     stand_ins = np.zeros(len(borders), LANDMARK_COPY)
     for i, address in enumerate(borders):
         stand_in, home = stand_ins[i], landmark_at(memory, address)
-        stand_in["next"] = address
+        stand_in.next = address
         for k in range(3):
-            stand_in["position"][k] = home.position[k]
+            stand_in.position[k] = home.position[k]
         landmark = landmarks[home.landmark]
-        other = landmark["first_copy"]
+        other = landmark.first_copy
         while other:
             copy = landmark_at(memory, other)
             if not tile_at(memory, copy.tile).awake:
@@ -46,7 +46,7 @@ def fold_sleepers(memory: Rows, landmarks: Records, borders: Ints) -> Records:
 def add_sleeping_sums(memory: Rows, stand_ins: Records, sign: float) -> None:
     """Add them to the homes' sums before an update, or with a sign of -1 take them out after."""
     for stand_in in stand_ins:
-        _add_stand_in(landmark_at(memory, stand_in["next"]), stand_in, np.float32(sign))
+        _add_stand_in(landmark_at(memory, stand_in.next), stand_in, np.float32(sign))
 
 
 @traced
@@ -76,7 +76,7 @@ def settle(
     for t in range(len(routes.tiles) - 1, -1, -1):
         _measure_strain(memory, routes.tiles[t], landmarks)
     for index in routes.keyframes:
-        address = keyframes[index]["first_copy"]
+        address = keyframes[index].first_copy
         while address:
             copy = keyframe_at(memory, address)
             _strain_keyframe(copy, tile_at(memory, copy.tile))
@@ -84,7 +84,7 @@ def settle(
             address = copy.next
     for home in routes.borders:
         landmark = landmarks[landmark_at(memory, home).landmark]
-        address = landmark["first_copy"]
+        address = landmark.first_copy
         while address:
             copy = landmark_at(memory, address)
             _strain_landmark(copy, landmark, tile_at(memory, copy.tile))

@@ -65,9 +65,9 @@ def iterate(
             _send_along_edges(memory, tile)
         error = count = 0.0
         for index in routes.keyframes:
-            free = keyframes[index]["component"] != index or not setting.hold_gauge
-            update_keyframe(memory, keyframes[index]["first_copy"], free, setting, beliefs[0])
-            error, count = error + belief.error, count + belief.count
+            free = keyframes[index].component != index or not setting.hold_gauge
+            update_keyframe(memory, keyframes[index].first_copy, free, setting, beliefs[0])
+            error, count = error + belief.error, count + belief.inliers
         done += 1
         if not error >= stop[1] * count:
             break

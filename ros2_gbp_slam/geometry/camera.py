@@ -38,11 +38,17 @@ class Camera:
 
     def unproject(self, pixels: Number, depth: Number) -> Number:
         """Points in the camera's frame, at `depth` along z."""
-        u, v = components(pixels)
-        return vector((u - self.cx) / self.fx * depth, (v - self.cy) / self.fy * depth, depth)
+        x, y = bearing(self.intrinsics, *components(pixels))
+        return vector(x * depth, y * depth, depth)
 
 
 def pixel(intrinsics: Number, x: Number, y: Number) -> tuple[Number, Number]:
     """Where the point (x, y, 1) appears."""
     fx, fy, cx, cy = intrinsics
     return fx * x + cx, fy * y + cy
+
+
+def bearing(intrinsics: Number, u: Number, v: Number) -> tuple[Number, Number]:
+    """The inverse of `pixel`."""
+    fx, fy, cx, cy = intrinsics
+    return (u - cx) / fx, (v - cy) / fy

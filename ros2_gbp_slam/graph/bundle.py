@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.geometry import se3
@@ -23,6 +23,14 @@ class Edges:
     pairs: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))  # keyframes a, b
     measurements: Floats = field(default_factory=lambda: np.empty((0, 7)))  # a_T_b
     information: Floats = field(default_factory=lambda: np.empty((0, 6, 6)))
+
+    def __getitem__(self, chosen: Ints | NDArray[np.bool_]) -> Edges:
+        return Edges(*(column[chosen] for column in vars(self).values()))
+
+    @staticmethod
+    def joined(*parts: Edges) -> Edges:
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Edges(*map(np.concatenate, columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +72,14 @@ class Bundle:
             np.full(count, factors.Sensor.MONOCULAR, np.int64),
             np.ones(count),
         )
+
+    def metric_keyframes(self) -> NDArray[np.bool_]:
+        """Which keyframes have a factor that measures length."""
+        metric = np.zeros(len(self.poses) + 1, bool)
+        if self.sensors.any():
+            metric[self.keyframes[self.sensors > 0]] = True
+        metric[self.edges.pairs] = True
+        return metric[:-1]
 
     def points_in_cameras(self) -> Floats:
         """Each observation's landmark, in the frame of its keyframe."""

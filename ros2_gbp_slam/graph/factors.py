@@ -73,6 +73,20 @@ def reprojection_jacobians(
     return for_keyframe, projection @ np.swapaxes(world_R_camera, -1, -2)
 
 
+def observation(
+    calibration: Number, sensor: Number, pose: Number, position: Number, measurement: Number
+) -> tuple[Number, ...]:
+    """One observation in three rows, in pixels: its error, length, and both Jacobians."""
+    rotation = se3.rotation_matrix(pose)
+    x, y, z = rotation.T @ (position - pose[:3])
+    visible = in_view(x, y, z)
+    point = vector(x, y, select(visible, z, 1.0))
+    third, weight = third_row(calibration, sensor), select(visible, 1.0, 0.0)
+    error, projection = reprojection(calibration[:4], third, point, measurement, weight)
+    length = select(visible, np.sqrt(error @ error), UNSEEN_ERROR)
+    return error, length, *reprojection_jacobians(projection, point, rotation)
+
+
 def relative_pose(world_T_a: Number, world_T_b: Number, a_T_b: Number) -> tuple[Number, ...]:
     """The error of a measured `a_T_b`, and its Jacobians for a and for b.
 

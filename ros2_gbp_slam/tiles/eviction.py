@@ -30,13 +30,13 @@ def evict_observations(memory: Rows, tables: tuple[Records, Records, Records], d
     keyframes, landmarks, observations = tables
     for index in dead:
         observation = observations[index]
-        if not observation["slot"]:
+        if not observation.slot:
             continue
-        address, lane = divmod(observation["slot"], LANES)
-        block, sensor = block2_at(memory, address), observation["sensor"]
+        address, lane = divmod(observation.slot, LANES)
+        block, sensor = block2_at(memory, address), observation.sensor
         keyframe = keyframe_at(memory, block.keyframe)
         tile = keyframe.tile
-        _leave_landmark(memory, block.landmarks[lane], landmarks[observation["landmark"]])
+        _leave_landmark(memory, block.landmarks[lane], landmarks[observation.landmark])
         block.landmarks[lane], block.weight[lane] = tile + SPARE_LANDMARK, 0
         forget_lane(memory, address, lane)
         block.holes |= 1 << lane
@@ -53,7 +53,7 @@ def evict_observations(memory: Rows, tables: tuple[Records, Records, Records], d
 @kernel
 def evict_edges(memory: Rows, keyframes: Records, edges: Records, dead: Ints) -> None:
     for index in dead:
-        address = edges[index]["slot"]
+        address = edges[index].slot
         if address:
             edge = edge_at(memory, address)
             tile = tile_at(memory, edge.tile)
@@ -100,9 +100,9 @@ def _leave_keyframe(memory: Rows, address: int, keyframes: Records) -> None:
     if copy.users:
         return
     keyframe, tile = keyframes[copy.keyframe], tile_at(memory, copy.tile)
-    keyframe["first_copy"] = _without(memory, keyframe["first_copy"], address)
-    if keyframe["first_copy"]:
-        wake(memory, keyframe_at(memory, keyframe["first_copy"]).tile)
+    keyframe.first_copy = _without(memory, keyframe.first_copy, address)
+    if keyframe.first_copy:
+        wake(memory, keyframe_at(memory, keyframe.first_copy).tile)
     if tile.first_keyframe == address:
         tile.first_keyframe = copy.next_in_tile
     else:

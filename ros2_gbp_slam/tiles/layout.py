@@ -69,9 +69,9 @@ KEYFRAME_SUMS = {
     "information": "21f8",
     "force": "6f8",
     "stiffness": "2f8",  # traces of J^T J, for translation and rotation: the scale of damping
-    "gated_error": "f8",
-    "error": "f8",
-    "count": "f8",
+    "error": "f8",  # of the inliers
+    "inliers": "f8",
+    "outliers": "f8",
 }
 KEYFRAME_COPY = record(
     next="i4",  # this keyframe's copy in another tile

@@ -48,20 +48,20 @@ def place_observations(memory: Rows, tables: tuple[Records, Records, Records], o
     keyframes, landmarks, observations = tables
     for owner in of:
         keyframe = keyframes[owner]
-        index = keyframe["first_observation"] if keyframe["unplaced"] else NONE
+        index = keyframe.first_observation if keyframe.unplaced else NONE
         block = 0
         while index != NONE:
             observation = observations[index]
-            index = observation["next_of_keyframe"]
-            if observation["slot"]:
+            index = observation.next_of_keyframe
+            if observation.slot:
                 continue
-            landmark = landmarks[observation["landmark"]]
+            landmark = landmarks[observation.landmark]
             if not (block and _takes(memory, block, observation)):
                 block = _find_block(memory, keyframe, landmark, observation)
                 if not block:
                     return False
             _fill_lane(memory, block, landmark, observation)
-        keyframe["unplaced"] = False
+        keyframe.unplaced = False
     return True
 
 
@@ -71,21 +71,21 @@ def place_edges(memory: Rows, keyframes: Records, edges: Records, indices: Ints)
     needed = CLASS_ROWS[EDGE_CLASS] + 2 * CLASS_ROWS[KEYFRAME_CLASS]
     for index in indices:
         edge = edges[index]
-        if edge["slot"] or not edge["alive"]:
+        if edge.slot or not edge.alive:
             continue
-        a, b = edge["pair"]
-        later = keyframes[a if a != WORLD and keyframes[a]["stamp"] > keyframes[b]["stamp"] else b]
-        address = keyframe_at(memory, later["first_copy"]).tile if later["first_copy"] else 0
+        a, b = edge.pair
+        later = keyframes[a if a != WORLD and keyframes[a].stamp > keyframes[b].stamp else b]
+        address = keyframe_at(memory, later.first_copy).tile if later.first_copy else 0
         if not _has_room(memory, address, needed):
             address = arena_at(memory, 0).open_tile
         if not _has_room(memory, address, needed):
-            address = open_tile(memory, later["pose"])
+            address = open_tile(memory, later.pose)
         if not address:
             return False
         tile = tile_at(memory, address)
-        edge["slot"] = allocate(memory, tile, EDGE_CLASS)
-        item = edge_at(memory, edge["slot"])
-        item.next, item.tile, tile.first_edge = tile.first_edge, address, edge["slot"]
+        edge.slot = allocate(memory, tile, EDGE_CLASS)
+        item = edge_at(memory, edge.slot)
+        item.next, item.tile, tile.first_edge = tile.first_edge, address, edge.slot
         _load_edge(item, edge)
         item.is_prior = a == WORLD
         for end in range(2):
@@ -236,6 +236,4 @@ def _keyframe_copy(memory: Rows, tile: int, keyframe: Item, index: int) -> int:
         copy.next, keyframe.first_copy = keyframe.first_copy, address
         copy.next_in_tile, header.first_keyframe = header.first_keyframe, address
         copy.keyframe, copy.tile, copy.gate, copy.damping = index, tile, NO_GATE, FRESH
-        for k in range(6):
-            copy.calibration[k] = keyframe.calibration[k]
     return int(address)

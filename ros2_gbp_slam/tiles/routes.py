@@ -59,16 +59,16 @@ def _find_routes(
             copy = landmark_at(memory, address)
             if not copy.users:
                 continue
-            home, on_border = _home(memory, landmarks[copy.landmark]["first_copy"], address)
+            home, on_border = _home(memory, landmarks[copy.landmark].first_copy, address)
             if home == address:
                 homes[home_count], active[home_count] = home, copy.landmark
                 borders[border_count] = home
                 home_count, border_count = home_count + 1, border_count + on_border
             else:
                 link, origin = links[link_count], tile_at(memory, landmark_at(memory, home).tile)
-                link["copy"], link["home"] = address, home
+                link.copy, link.home = address, home
                 for k in range(3):
-                    link["offset"][k] = origin.origin[k] - header.origin[k]
+                    link.offset[k] = origin.origin[k] - header.origin[k]
                 link_count += 1
         tile = header.next_awake
     padded = -(-home_count // LANES) * LANES
@@ -94,17 +94,17 @@ def landmark_copies(memory: Rows, tile: int) -> range:
 def gather_sums(memory: Rows, links: Records, sign: float) -> None:
     """Add each copy's sums to its home's, or with a sign of -1 take them out again."""
     for link in links:
-        home, copy = landmark_rows_at(memory, link["home"]), landmark_rows_at(memory, link["copy"])
+        home, copy = landmark_rows_at(memory, link.home), landmark_rows_at(memory, link.copy)
         _add_sums(home, copy, np.float32(sign))
 
 
 @inline
 def return_beliefs(memory: Rows, links: Records) -> None:
     for link in links:
-        _copy_belief(landmark_rows_at(memory, link["copy"]), landmark_rows_at(memory, link["home"]))
-        copy, home = landmark_at(memory, link["copy"]), landmark_at(memory, link["home"])
+        _copy_belief(landmark_rows_at(memory, link.copy), landmark_rows_at(memory, link.home))
+        copy, home = landmark_at(memory, link.copy), landmark_at(memory, link.home)
         for k in range(3):
-            copy.position[k] = home.position[k] + link["offset"][k]
+            copy.position[k] = home.position[k] + link.offset[k]
 
 
 @traced
@@ -137,7 +137,7 @@ def _list_keyframes(memory: Rows, tile: int, keyframes: Records, found: Ints, co
     address = tile_at(memory, tile).first_keyframe
     while address:
         copy = keyframe_at(memory, address)
-        first = keyframes[copy.keyframe]["first_copy"]
+        first = keyframes[copy.keyframe].first_copy
         while not tile_at(memory, keyframe_at(memory, first).tile).awake:
             first = keyframe_at(memory, first).next
         if first == address:

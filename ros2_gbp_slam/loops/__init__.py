@@ -1,0 +1,1 @@
+"""Loop closure: a solve on a copy of the map, landed as one transaction."""

@@ -1,0 +1,78 @@
+"""The solve behind a loop closure. It works on a copy of the map, on any thread."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ros2_gbp_slam.geometry import se3
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
+from ros2_gbp_slam.graph.bundle import Bundle, Edges
+from ros2_gbp_slam.loops.covisibility import covisibility_edges
+
+Mask = NDArray[np.bool_]
+BRIDGE_SIGMAS = 0.1, 0.3  # metres on top of the step's own length, and radians
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    poses: Floats
+    points: Floats
+    rejected: Mask  # for each edge
+
+
+def correct(
+    bundle: Bundle, order: Ints, loops: Mask, live: Mask, loss: tuple[float, float]
+) -> Correction:
+    """Decide which loops to believe, and bend the map to them.
+
+    `order` lists the keyframes by time. Of the bundle's edges, `loops` may be rejected, and `live`
+    are those that the map already obeys: if that stays so, nothing moves.
+    """
+    edges = Edges.joined(bundle.edges, covisibility_edges(bundle, loss))
+    rejectable = np.pad(loops, (0, len(edges.pairs) - len(loops)))
+    edges = Edges.joined(edges, _bridges(bundle.poses, order, edges.pairs[~rejectable]))
+    poses, rejected = _solve(bundle.poses, order[0], edges, loops)
+    if np.array_equal(~rejected, live):
+        return Correction(bundle.poses, bundle.points, rejected)
+    anchors = np.full(len(bundle.points), len(poses))
+    anchors[bundle.landmarks] = bundle.keyframes
+    moves = np.vstack([se3.compose(poses, se3.inverse(bundle.poses)), se3.IDENTITY])
+    points = se3.transform_points(moves[anchors], bundle.points)
+    bent = replace(bundle, poses=poses, points=points, edges=bundle.edges[~rejected])
+    return Correction(bent.poses, bent.points, rejected)
+
+
+def _bridges(poses: Floats, order: Ints, pairs: Ints) -> Edges:
+    """Loose edges along the path where nothing else holds it together, to share out the drift."""
+    from scipy.sparse import coo_matrix  # slow to import
+    from scipy.sparse.csgraph import connected_components
+
+    size = len(poses) + 1
+    adjacency = coo_matrix((np.ones(len(pairs)), tuple(pairs.T % size)), (size, size))
+    labels = connected_components(adjacency, directed=False)[1]
+    firsts = np.sort(np.unique(labels[order], return_index=True)[1])[1:]
+    gaps = np.column_stack([order[firsts - 1], order[firsts]])
+    steps = se3.between(*poses[gaps.T])
+    lengths = BRIDGE_SIGMAS[0] + np.linalg.norm(steps[:, :3], axis=1)
+    sigmas = np.column_stack([lengths, np.full(len(gaps), BRIDGE_SIGMAS[1])]).repeat(3, axis=1)
+    return Edges(gaps, steps, np.eye(6) / sigmas[:, None] ** 2)
+
+
+def _solve(poses: Floats, first: int, edges: Edges, loops: Mask) -> tuple[Floats, Mask]:
+    """The world is one more pose, fixed. It holds the gauge if there are priors."""
+    from ros2_gbp_slam.solvers.pose_graph import PoseGraph, solve_pose_graph
+
+    size = len(poses) + 1
+    fixed = np.arange(size) == size - 1
+    fixed[first] = (edges.pairs >= 0).all()
+    graph = PoseGraph(
+        np.vstack([poses, se3.IDENTITY]),
+        edges.pairs % size,
+        edges.measurements,
+        edges.information,
+        fixed,
+        np.pad(loops, (0, len(edges.pairs) - len(loops))),
+    )
+    solution = solve_pose_graph(graph, robust=True)
+    return solution.poses[:-1], solution.rejected[: len(loops)]

@@ -1,0 +1,146 @@
+"""From a front end's events to variables and factors."""
+
+from itertools import repeat
+
+import numpy as np
+
+from ros2_gbp_slam.config import Config
+from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.geometry import se3
+from ros2_gbp_slam.geometry.camera import Camera
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
+from ros2_gbp_slam.graph.events import Keyframe, Observations, stamp_text
+from ros2_gbp_slam.graph.factor_graph import FactorGraph
+from ros2_gbp_slam.graph.factors import Sensor, calibration
+
+MOST_KEYFRAMES = 1_000_000
+MOST_OBSERVATIONS = 30_000_000
+LEAST_DISPARITY = 0.5  # pixels: a landmark at infinity starts at a finite depth
+
+
+class Intake:
+    """Knows the graph's variables by stamp and id. What it refuses leaves the graph unchanged."""
+
+    def __init__(self, graph: FactorGraph, config: Config) -> None:
+        self._graph, self._config = graph, config
+        self._keyframes: dict[int, int] = {}  # by stamp, in order
+        self._landmarks: dict[int, int] = {}
+        self._odometry: dict[int, Floats] = {}
+        self._typical_depth = config.initial_depth
+
+    @property
+    def latest_stamp(self) -> int:
+        """-1 before the first keyframe."""
+        return next(reversed(self._keyframes), -1)
+
+    def odometry(self, stamp: int) -> Floats:
+        return self._odometry[stamp]
+
+    def keyframe(self, stamp: int) -> int:
+        """Its index in the graph."""
+        if stamp not in self._keyframes:
+            raise InputError(f"unknown keyframe {stamp_text(stamp)}")
+        return self._keyframes[stamp]
+
+    def add_keyframe(self, event: Keyframe) -> int:
+        """It starts at the front end's step from the keyframe before."""
+        graph, before = self._graph, self.latest_stamp
+        if event.stamp <= before:
+            fault = "is repeated" if event.stamp in self._keyframes else "is older than the latest"
+            raise InputError(f"keyframe {stamp_text(event.stamp)} {fault}")
+        if len(self._keyframes) >= MOST_KEYFRAMES:
+            raise InputError(f"the map is at its limit of {MOST_KEYFRAMES} keyframes")
+        pose = event.pose
+        if self._keyframes:
+            previous = self._keyframes[before]
+            step = se3.between(self._odometry[before], event.pose)
+            pose = se3.normalised(se3.compose(graph.keyframes.rows["pose"][previous], step))
+        index = int(graph.add_keyframes([event.stamp], [pose], np.zeros((1, 6)))[0])
+        if self._keyframes and event.step_covariance is not None:
+            graph.add_edges([[previous, index]], [step], [event.step_covariance])
+        self._keyframes[event.stamp], self._odometry[event.stamp] = index, event.pose
+        return index
+
+    def add_observations(self, event: Observations, camera: Camera) -> tuple[Ints, Ints]:
+        """Returns the indices of the landmarks that were known, and of those that were new."""
+        graph, keyframe = self._graph, self.keyframe(event.stamp)
+        landmarks = self._find_landmarks(event.ids)
+        depth_gain = self._config.pixel_sigma / self._config.depth_sigma
+        sensors, third, depth = _third_numbers(event, camera, depth_gain)
+        self._check_fit(event, keyframe, landmarks)
+        row = graph.keyframes.rows[keyframe]
+        row["calibration"] = calibration(camera, depth_gain)
+        known, new = landmarks[landmarks >= 0], np.flatnonzero(landmarks < 0)
+        if len(new):
+            points = self._starting_points(event, camera, depth, row["pose"], known)
+            ids, first, inverse = np.unique(event.ids[new], return_index=True, return_inverse=True)
+            created = graph.add_landmarks(ids, se3.transform_points(row["pose"], points[new[first]]))
+            self._landmarks.update(zip(ids.tolist(), created.tolist(), strict=True))
+            landmarks[new] = created[inverse]
+        count = len(landmarks)
+        sigma = np.full(count, self._config.pixel_sigma) if event.sigma is None else event.sigma
+        measurements = np.column_stack([event.pixels, third])
+        graph.add_observations(np.full(count, keyframe), landmarks, measurements, sensors, 1 / sigma)
+        return known, landmarks[new]
+
+    def remove_keyframe(self, stamp: int) -> tuple[int, Ints]:
+        """Returns its index, and those of the landmarks that only it saw, which go too."""
+        graph, index = self._graph, self.keyframe(stamp)
+        seen = graph.observations.rows["landmark"][graph.observations_from([index])]
+        graph.remove_keyframes([index])
+        del self._keyframes[stamp], self._odometry[stamp]
+        orphans = graph.landmarks.rows[seen]
+        return index, self.remove_landmarks(np.unique(orphans["id"][orphans["first_observation"] < 0]))
+
+    def remove_landmarks(self, ids: Ints) -> Ints:
+        """Returns their indices."""
+        indices = self._find_landmarks(ids)
+        if (indices < 0).any():
+            raise InputError(f"unknown landmark {ids[indices < 0][0]}")
+        self._graph.remove_landmarks(indices)
+        for each in set(ids.tolist()):
+            del self._landmarks[each]
+        return indices
+
+    def _find_landmarks(self, ids: Ints) -> Ints:
+        """-1 for those that are unknown."""
+        return np.fromiter(map(self._landmarks.get, ids.tolist(), repeat(-1)), np.int64, len(ids))
+
+    def _check_fit(self, event: Observations, keyframe: int, landmarks: Ints) -> None:
+        graph = self._graph
+        if len(graph.observations) + len(landmarks) > MOST_OBSERVATIONS:
+            raise InputError(f"the map is at its limit of {MOST_OBSERVATIONS} observations")
+        earlier = graph.observations.rows["landmark"][graph.observations_from([keyframe])]
+        if len(earlier) and (again := np.isin(landmarks, earlier)).any():
+            seen = f"landmark {event.ids[again][0]}"
+            raise InputError(f"keyframe {stamp_text(event.stamp)} has already observed {seen}")
+
+    def _starting_points(
+        self, event: Observations, camera: Camera, depth: Floats, pose: Floats, known: Ints
+    ) -> Floats:
+        """In the camera's frame: as given, else at the measured depth, else at the scene's."""
+        if len(known) and not depth.all():
+            offsets = self._graph.landmarks.rows["position"][known] - pose[:3]
+            if (median := float(np.median(offsets @ se3.rotation_matrix(pose)[:, 2]))) > 0:
+                self._typical_depth = median
+        points: Floats = camera.unproject(event.pixels, np.where(depth, depth, self._typical_depth))
+        if event.points is not None:
+            points = np.where(event.points[:, 2:] > 0, event.points, points)
+        return points
+
+
+def _third_numbers(
+    event: Observations, camera: Camera, depth_gain: float
+) -> tuple[Ints, Floats, Floats]:
+    """Each observation's sensor, third number, and depth or 0. Stereo goes before depth."""
+    sensors, third = np.full(len(event.ids), Sensor.MONOCULAR, np.int64), np.zeros(len(event.ids))
+    depth = np.zeros(len(event.ids)) if event.depth is None else event.depth
+    measured = depth > 0
+    sensors[measured], third[measured] = Sensor.RGBD, depth_gain / np.maximum(depth[measured], 1e-6)
+    if event.right_u is not None and (matched := event.right_u >= 0).any():
+        if not camera.baseline:
+            raise InputError("stereo observations need a camera with a baseline")
+        disparity = np.maximum(event.pixels[:, 0] - event.right_u, LEAST_DISPARITY)
+        sensors[matched], third[matched] = Sensor.STEREO, event.right_u[matched]
+        depth = np.where(matched, camera.fx * camera.baseline / disparity, depth)
+    return sensors, third, depth
