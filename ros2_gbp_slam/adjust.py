@@ -11,7 +11,7 @@ from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
-from ros2_gbp_slam.graph.gauge import regauged
+from ros2_gbp_slam.graph.gauge import restore_gauge
 from ros2_gbp_slam.graph.losses import NO_GATE
 from ros2_gbp_slam.graph.triangulation import retriangulate
 
@@ -63,8 +63,9 @@ def adjust_bundle(
             continue
         moved = retriangulate(graph.tables, latest.landmarks, config.loss)
         converged = latest.accepted and not moved and abs(latest.gain) <= cost.share(CONVERGED)
-    poses, points = regauged(graph.tables, bundle.poses, bundle.metric_keyframes())
-    adjusted = replace(bundle, poses=poses, points=points)
+    restore_gauge(graph.tables, np.ascontiguousarray(bundle.poses), len(bundle.poses))
+    poses, points = graph.keyframes.rows["pose"], graph.landmarks.rows["position"]
+    adjusted = replace(bundle, poses=poses.copy(), points=points.copy())
     return Adjustment(
         adjusted, gbp.iterations, converged, cost.mean_error, cost.awake, config.outlier_gate
     )

@@ -106,7 +106,7 @@ class Slam:
             "waiting_observation_sets": len(self._waiting),
             "iterations": self.gbp.iterations,
             "rollbacks": self.gbp.rollbacks,
-            "tiles": int(np.count_nonzero(arena.headers()["factors"])),
+            "tiles": len(arena),
             "awake_tiles": int(arena.headers()["awake"].sum()),
             "bytes": self.graph.nbytes + arena.memory.nbytes,
         }

@@ -16,6 +16,7 @@ from ros2_gbp_slam.gbp.sleep import fold_sleepers, settle
 from ros2_gbp_slam.gbp.supersteps import SETTINGS, iterate
 from ros2_gbp_slam.geometry.matrices import Floats, Ints, unpack
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
+from ros2_gbp_slam.graph.gauge import restore_gauge
 from ros2_gbp_slam.tiles.arena import Arena
 from ros2_gbp_slam.tiles.layout import KEYFRAME_COPY
 from ros2_gbp_slam.tiles.routes import find_routes
@@ -45,8 +46,9 @@ class Round(NamedTuple):
 class BeliefPropagation:
     """Runs GBP on a graph, and follows it as it changes. A graph can have only one.
 
-    With `hold_gauge` the first keyframe of each component stays where it is. Without, the whole
-    map is free to shift, which converges sooner from a cold start.
+    With `hold_gauge`, each component's first keyframe and a monocular one's scale do not change.
+    Moving a whole map against one pinned keyframe takes GBP very long, so while every tile is
+    awake the map floats, and is put back after each round.
     """
 
     def __init__(
@@ -59,10 +61,11 @@ class BeliefPropagation:
         self.graph, self.arena = graph, Arena(graph, config.tile_bytes)
         self.iterations = self.rollbacks = 0
         self._damping, self._caution, self._rise = damping, 1.0, 0.0
+        self._hold_gauge, self._newest_solved = hold_gauge, -1
         sleep = config.sleep_threshold
         self._strain_limits = float(sleep**2), float((WAKE_OVER_SLEEP * sleep) ** 2)
         self._settings = np.array(
-            [(config.huber, config.outlier_gate, *damping, hold_gauge)], SETTINGS
+            [(config.huber, config.outlier_gate, *damping)], SETTINGS
         )
 
     def run(self, iterations: int, stop_error: float = 0.0, seconds: float | None = None) -> Round:
@@ -73,13 +76,14 @@ class BeliefPropagation:
         routes = find_routes(memory, keyframes, landmarks)
         estimates.load(memory, keyframes, landmarks, routes, self._first_damping)
         stand_ins = fold_sleepers(memory, landmarks, routes.borders)
-        start = time.thread_time()
+        began = time.thread_time()
         before = Cost(*measure(memory, keyframes, routes, stand_ins, settings))
         if seconds is not None:
-            iteration_seconds = MEASURES_IN_AN_ITERATION * (time.thread_time() - start)
+            iteration_seconds = MEASURES_IN_AN_ITERATION * (time.thread_time() - began)
             iterations = min(iterations, max(1, int(seconds / (iteration_seconds + 1e-9)) - 1))
         stop = (iterations if len(routes.tiles) else 0), float(stop_error)
-        done = iterate(memory, keyframes, routes, stand_ins, settings, stop)
+        floating = len(routes.tiles) == len(self.arena)
+        done = iterate(memory, keyframes, routes, stand_ins, settings, stop, not floating)
         after = Cost(*measure(memory, keyframes, routes, stand_ins, settings))
         self.iterations += done
         gain = before.awake - after.awake + before.sleeping - after.sleeping
@@ -89,7 +93,12 @@ class BeliefPropagation:
             self._restart(routes.keyframes)
             return Round(done, False, before, 0.0, routes.keyframes, routes.landmarks)
         self._rise = max(self._rise - gain, 0.0)
+        start = keyframes["pose"].copy() if floating and self._hold_gauge and done else None
         estimates.commit(memory, keyframes, landmarks, routes)
+        if start is not None:
+            restore_gauge(self.graph.tables, start, self._newest_solved)
+            estimates.load(memory, keyframes, landmarks, routes, self._first_damping)
+            self._newest_solved = int(keyframes["stamp"][routes.keyframes].max())
         if self._strain_limits[0] and done:
             settle(memory, keyframes, landmarks, routes, self._strain_limits)
         if self._caution > 1:

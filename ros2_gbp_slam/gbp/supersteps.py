@@ -35,7 +35,6 @@ SETTINGS = record(
     first_damping="f4",
     decay="f4",  # of the damping, in one iteration
     least_damping="f4",
-    hold_gauge="?",
 )
 
 
@@ -47,6 +46,7 @@ def iterate(
     stand_ins: Records,
     settings: Records,
     stop: tuple[int, float],
+    pin_firsts: bool,
 ) -> int:
     """Iterate on the awake tiles, until a count or a mean error in `stop`. Returns the count."""
     totals = np.zeros((KEYFRAME_TOTALS, LANES), np.float32)
@@ -65,7 +65,7 @@ def iterate(
             _send_along_edges(memory, tile)
         error = count = 0.0
         for index in routes.keyframes:
-            free = keyframes[index].component != index or not setting.hold_gauge
+            free = keyframes[index].component != index or not pin_firsts
             update_keyframe(memory, keyframes[index].first_copy, free, setting, beliefs[0])
             error, count = error + belief.error, count + belief.inliers
         done += 1

@@ -73,14 +73,6 @@ class Bundle:
             np.ones(count),
         )
 
-    def metric_keyframes(self) -> NDArray[np.bool_]:
-        """Which keyframes have a factor that measures length."""
-        metric = np.zeros(len(self.poses) + 1, bool)
-        if self.sensors.any():
-            metric[self.keyframes[self.sensors > 0]] = True
-        metric[self.edges.pairs] = True
-        return metric[:-1]
-
     def points_in_cameras(self) -> Floats:
         """Each observation's landmark, in the frame of its keyframe."""
         camera_T_world = se3.inverse(self.poses)[self.keyframes]

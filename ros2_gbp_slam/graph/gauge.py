@@ -1,7 +1,6 @@
 """Put a map that was solved with a free gauge back where it started."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
@@ -14,36 +13,36 @@ SIMILARITY = record(centre="3f8", turn="7f8", scale="f8", before="f8", after="f8
 
 
 @kernel
-def regauged(
-    tables: tuple[Records, Records, Records], start: Floats, metric: NDArray[np.bool_]
-) -> tuple[Floats, Floats]:
-    """Poses and points, with each component's first keyframe at its `start` pose.
+def restore_gauge(tables: tuple[Records, Records, Records], start: Floats, newest: int) -> None:
+    """Move each component so that its first keyframe is at its `start` pose again.
 
-    A component without a `metric` keyframe, one that measures length, also gets back its size:
-    its keyframes' RMS distance from the first. One with a prior is left alone.
+    A monocular component also gets back its size: the RMS distance from its first keyframe of
+    those up to the stamp `newest`. A component with a prior is left alone.
     """
     keyframes, landmarks, observations = tables
-    moves = np.zeros(len(keyframes) + 1, SIMILARITY)  # the last is WORLD's
-    moves[WORLD].turn[6] = moves[WORLD].scale = 1.0
+    moves = np.zeros(len(keyframes), SIMILARITY)
     for index, keyframe in enumerate(keyframes):
-        if (first := keyframe.component) != WORLD:
-            _measure(moves[first], keyframe, keyframes[first], start, index, first)
-            if metric[index]:
+        first = keyframe.component
+        if keyframe.alive and first != WORLD:
+            if keyframe.stamp <= newest:
+                _measure(moves[first], keyframe, keyframes[first], start, index, first)
+            if keyframe.metric:
                 moves[first].metric = True
-    poses, points = np.empty((len(keyframes), 7)), np.empty((len(landmarks), 3))
+    for index, move in enumerate(moves):
+        move.scale = 1.0
+        if min(move.before, move.after) > 0 and not move.metric:
+            move.scale = np.sqrt(move.before / move.after)
+        _align(move, keyframes[index], start, index)
     for index, keyframe in enumerate(keyframes):
         if keyframe.component == index:
-            move = moves[index]
-            scalable = not move.metric and move.before > 0 and move.after > 0
-            move.scale = np.sqrt(move.before / move.after) if scalable else 1.0
-            _align(move, keyframe, start, index)
-    for index, keyframe in enumerate(keyframes):
-        _move_pose(poses, index, keyframe, moves[keyframe.component])
-    for index, landmark in enumerate(landmarks):
-        link = landmark.first_observation
-        first = WORLD if link == NONE else keyframes[observations[link].keyframe].component
-        _move_point(points, index, landmark, moves[first])
-    return poses, points
+            _reset_pose(keyframe, start, index)
+        elif keyframe.component != WORLD:
+            _move_pose(keyframe, moves[keyframe.component])
+    for landmark in landmarks:
+        if landmark.first_observation != NONE:
+            observer = keyframes[observations[landmark.first_observation].keyframe]
+            if observer.component != WORLD:
+                _move_point(landmark, moves[observer.component])
 
 
 @traced
@@ -63,12 +62,17 @@ def _align(move: Record, first: Record, start: Memory, index: int) -> None:
 
 
 @traced
-def _move_pose(poses: Memory, index: int, keyframe: Record, move: Record) -> None:
-    scaled = np.array([*(keyframe.pose[:3] - move.centre) * move.scale, *keyframe.pose[3:]])
-    poses.write(se3.compose(move.turn, scaled), index)
+def _reset_pose(keyframe: Record, start: Memory, index: int) -> None:
+    keyframe.pose = start.read(7, index)
 
 
 @traced
-def _move_point(points: Memory, index: int, landmark: Record, move: Record) -> None:
+def _move_pose(keyframe: Record, move: Record) -> None:
+    scaled = np.array([*(keyframe.pose[:3] - move.centre) * move.scale, *keyframe.pose[3:]])
+    keyframe.pose = se3.compose(move.turn, scaled)
+
+
+@traced
+def _move_point(landmark: Record, move: Record) -> None:
     scaled = (landmark.position - move.centre) * move.scale
-    points.write(se3.transform_points(move.turn, scaled), index)
+    landmark.position = se3.transform_points(move.turn, scaled)

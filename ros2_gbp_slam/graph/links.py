@@ -20,7 +20,8 @@ def fill_keyframes(
             keyframe.calibration[k] = calibrations[i, k]
         keyframe.stamp, keyframe.component = stamps[i], index
         keyframe.first_observation, keyframe.first_copy = NONE, 0
-        keyframe.alone, keyframe.unplaced, keyframe.alive = True, False, True
+        keyframe.alone = keyframe.alive = True
+        keyframe.metric = keyframe.unplaced = False
 
 
 @kernel
@@ -53,6 +54,8 @@ def link_observations(
         new.next_of_landmark = landmark.first_observation
         keyframe.first_observation = landmark.first_observation = index
         _join_observers(keyframes, observations, new)
+        if sensors[i]:
+            keyframe.metric = True
         if not keyframe.unplaced:
             keyframe.unplaced, touched[count] = True, seen_from[i]
             count += 1
@@ -89,6 +92,7 @@ def drop_dead_links(owners: Records, indices: Ints, following: Ints, observation
 def join_pairs(keyframes: Records, pairs: Ints) -> None:
     for i in range(len(pairs)):
         _join(keyframes, pairs[i, 0], pairs[i, 1])
+        keyframes[pairs[i, 1]].metric = True
 
 
 @kernel

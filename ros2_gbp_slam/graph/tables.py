@@ -28,6 +28,7 @@ KEYFRAME = record(
     first_copy="i4",
     component="i4",  # the earliest keyframe connected to this one, or WORLD if a prior is
     alone="?",  # no other keyframe names this one as its component
+    metric="?",  # has had a factor that measures length
     unplaced="?",  # has observations that the executor has not heard of
     alive="?",
 )

@@ -32,6 +32,7 @@ def open_tile(memory: Rows, origin: Item) -> int:
         tile.origin[k] = origin[k]
     tile.front, tile.back = address + HEADER_ROWS, address + arena.tile_rows
     arena.open_tile = address
+    arena.tiles_in_use += 1
     wake(memory, address)
     return int(address)
 

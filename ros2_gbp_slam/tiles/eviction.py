@@ -129,5 +129,6 @@ def _leave_tile(memory: Rows, address: int) -> None:
             before = tile_at(memory, before.next_awake)
         before.next_awake = tile.next_awake
     tile.awake, tile.next_unused, arena.first_unused = 0, arena.first_unused, address
+    arena.tiles_in_use -= 1
     if arena.open_tile == address:
         arena.open_tile = 0

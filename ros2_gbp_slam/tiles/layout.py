@@ -33,6 +33,7 @@ ARENA = record(
     open_tile="i4",  # takes whatever has no better place
     first_awake="i4",
     first_unused="i4",
+    tiles_in_use="i4",
 )
 TILE = record(
     origin="3f8",  # float32 positions are relative to this
