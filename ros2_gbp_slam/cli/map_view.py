@@ -16,12 +16,8 @@ class MapView:
 
     def __init__(self, axes: Axes, poses: Floats) -> None:
         self.axes = axes
-        # Data sets disagree on which way is up, but cameras tend to be upright or to look down.
-        up = (se3.rotation_matrix(poses) @ [0, -1, -0.3]).mean(axis=0)
-        spread = np.ptp(poses[:, :3], axis=0)
-        vertical = int(np.argmin((spread + 0.2 * spread.max() + 1e-9) / (1 + abs(up))))
-        plane = [(vertical + 1) % 3, (vertical + 2) % 3]
-        self.plane = plane if up[vertical] >= 0 else plane[::-1]  # Never a mirror image.
+        self.plane, upside_down = _ground_plane(poses)
+        axes.yaxis.set_inverted(upside_down)
         axes.set(xlabel=f"{'xyz'[self.plane[0]]} (m)", ylabel=f"{'xyz'[self.plane[1]]} (m)")
         axes.set_aspect("equal", adjustable="datalim")
 
@@ -48,6 +44,25 @@ class MapView:
         low, high = np.percentile(flat, [2, 98], axis=0)
         margin = 0.03 * (high - low)
         self.axes.update_datalim([low - margin, high + margin])
-        cloud = Line2D(*flat.T, linestyle="", marker=".", markersize=2.5, markeredgewidth=0)
+        size = float(np.clip(250 / np.sqrt(len(flat)), 1.2, 4))
+        cloud = Line2D(*flat.T, linestyle="", marker=".", markersize=size, markeredgewidth=0)
         cloud.set(color=plots.LANDMARK, alpha=0.7, zorder=1, visible=visible)
         self.axes.add_artist(cloud)
+
+
+def is_elongated(poses: Floats) -> bool:
+    """Whether the path, seen from above, is much longer than it is wide."""
+    length, width = np.ptp(poses[:, _ground_plane(poses)[0]], axis=0)
+    return bool(length > 2.5 * width)
+
+
+def _ground_plane(poses: Floats) -> tuple[list[int], bool]:
+    """Two world axes, the longer first, and whether the second must run down the page."""
+    # Data sets disagree on which way is up, but cameras tend to be upright or to look down.
+    up = (se3.rotation_matrix(poses) @ [0, -1, -0.3]).mean(axis=0)
+    spread = np.ptp(poses[:, :3], axis=0)
+    vertical = int(np.argmin((spread + 0.2 * spread.max() + 1e-9) / (1 + abs(up))))
+    first, second = (vertical + 1) % 3, (vertical + 2) % 3
+    if spread[first] >= spread[second]:
+        return [first, second], bool(up[vertical] < 0)
+    return [second, first], bool(up[vertical] >= 0)

@@ -11,7 +11,7 @@ from ros2_gbp_slam.formats.atomic import atomic_file
 
 # From the Okabe-Ito palette, which colour-blind readers can tell apart.
 ESTIMATE, BEFORE, LOOP, REJECTED = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
-TRUTH, LANDMARK = "#222222", "#9AA5B1"
+TRUTH, LANDMARK = "#222222", "#75818F"
 
 _STYLE = {
     "axes.axisbelow": True,

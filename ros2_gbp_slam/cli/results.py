@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from ros2_gbp_slam.cli import plots
-from ros2_gbp_slam.cli.map_view import MapView
+from ros2_gbp_slam.cli.map_view import MapView, is_elongated
 from ros2_gbp_slam.cli.replay import Replay
 from ros2_gbp_slam.cli.terminal import printable
 from ros2_gbp_slam.errors import InputError
@@ -17,6 +18,7 @@ from ros2_gbp_slam.formats.atomic import atomic_file, write_text
 from ros2_gbp_slam.formats.ply import write_ply
 from ros2_gbp_slam.formats.recording import Trajectory
 from ros2_gbp_slam.formats.trajectory import write_trajectory
+from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.graph.events import stamp_text
 from ros2_gbp_slam.simulation.accuracy import Accuracy, measure_accuracy
 
@@ -87,39 +89,54 @@ class Results:
         return f"{snapshot.keyframe_count:,} keyframes, {snapshot.landmark_count:,} landmarks"
 
     def _draw(self, path: Path) -> None:
-        snapshot, accuracy = self.snapshot, self.accuracy
         keyframes = sorted(self.replay.keyframes, key=lambda keyframe: keyframe.stamp)
         odometry = np.array([keyframe.pose[:3] for keyframe in keyframes])
-        positions = snapshot.poses[:, :3]
-        with plots.picture(path, 12, 6.2) as figure:
-            panels = figure.subplot_mosaic("me\nmt", width_ratios=[3, 2])
-            view = MapView(panels["m"], snapshot.poses)
-            view.path(odometry, "Odometry", plots.BEFORE, width=1.1)
-            view.path(positions, "Estimate", plots.ESTIMATE)
-            if accuracy:
-                view.truth(accuracy.true_positions)
-            for loops, label, colour in (
-                (snapshot.loops, "Loop", plots.LOOP),
-                (snapshot.rejected_loops, "Rejected loop", plots.REJECTED),
-            ):
-                view.loops(positions[np.searchsorted(snapshot.stamps, loops)], label, colour)
-            view.landmarks(snapshot.points)
-            panels["m"].set_title(f"{printable(self.source.resolve().name)}: {self._size()}")
-            figure.legend(
-                *panels["m"].get_legend_handles_labels(), loc="outside lower left", ncols=6
-            )
-
-            if accuracy:
-                title = f"Distance from the ground truth: ATE {accuracy.ate:.3g} m"
-                rows, distances = np.searchsorted(snapshot.stamps, accuracy.stamps), accuracy.errors
+        with plots.picture(path, 12, 6.6) as figure:
+            if is_elongated(self.snapshot.poses):
+                panels = figure.subplot_mosaic("mm\net", height_ratios=[2, 1])
             else:
-                title = "Correction to the odometry"
-                rows = np.arange(len(positions))
-                distances = np.linalg.norm(positions - odometry, axis=1)
-            panels["e"].plot(rows, distances, color=plots.ESTIMATE)
-            panels["e"].set(title=title, xlabel="Keyframe", ylabel="m", ylim=(0, None))
+                panels = figure.subplot_mosaic("me\nmt", width_ratios=[3, 2])
+            self._draw_map(panels["m"], odometry)
+            self._draw_errors(panels["e"], odometry)
+            self._draw_times(panels["t"])
 
-            milliseconds = 1e3 * np.array(self.replay.seconds)
-            title = f"Time for each keyframe: mean {milliseconds.mean():.2f} ms"
-            panels["t"].plot(milliseconds, color=plots.ESTIMATE, linewidth=0.9)
-            panels["t"].set(title=title, xlabel="Keyframe", ylabel="ms", ylim=(0, None))
+    def _draw_map(self, axes: Axes, odometry: Floats) -> None:
+        snapshot, positions = self.snapshot, self.snapshot.poses[:, :3]
+        view = MapView(axes, snapshot.poses)
+        view.path(positions, "Estimate", plots.ESTIMATE, width=2.6)
+        view.path(odometry, "Odometry", plots.BEFORE, width=0.9)
+        if self.accuracy:
+            view.truth(self.accuracy.true_positions)
+        for loops, label, colour in (
+            (snapshot.loops, "Loop", plots.LOOP),
+            (snapshot.rejected_loops, "Rejected loop", plots.REJECTED),
+        ):
+            view.loops(positions[np.searchsorted(snapshot.stamps, loops)], label, colour)
+        view.landmarks(snapshot.points)
+        axes.set_title(f"{printable(self.source.resolve().name)[:40]}: {self._size()}", pad=24)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, ncols=5)
+
+    def _draw_errors(self, axes: Axes, odometry: Floats) -> None:
+        if self.accuracy:
+            title = f"Distance from the ground truth: ATE {self.accuracy.ate:.3g} m"
+            rows = np.searchsorted(self.snapshot.stamps, self.accuracy.stamps)
+            axes.plot(rows, self.accuracy.errors, color=plots.ESTIMATE)
+        else:
+            title = "Correction to the odometry"
+            corrections = np.linalg.norm(self.snapshot.poses[:, :3] - odometry, axis=1)
+            axes.plot(corrections, color=plots.ESTIMATE)
+        axes.set(title=title, xlabel="Keyframe", ylabel="m", ylim=(0, None))
+
+    def _draw_times(self, axes: Axes) -> None:
+        milliseconds = 1e3 * np.array(self.replay.seconds)
+        axes.plot(milliseconds, color=plots.ESTIMATE, linewidth=0.9)
+        title = f"Time for each keyframe: mean {milliseconds.mean():.2f} ms"
+        axes.set(title=title, xlabel="Keyframe", ylabel="ms")
+        if milliseconds.max() > 20 * np.median(
+            milliseconds
+        ):  # A loop solve would flatten the rest.
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("")
+        else:
+            axes.set_ylim(bottom=0)

@@ -15,6 +15,8 @@ def test_a_left_hand_circuit_is_drawn_anticlockwise_whichever_axis_is_up(turn):
     axes = Figure().subplots()
     MapView(axes, poses).path(poses[:, :3], "Estimate", plots.ESTIMATE)
     x, y = axes.lines[0].get_data()
+    y = -y if axes.yaxis_inverted() else y
+    assert np.ptp(x) > np.ptp(y)
     assert (
         x * np.roll(y, -1) - y * np.roll(x, -1)
     ).sum() / 2 > 500  # Signed area; a circle's is 796.
