@@ -82,7 +82,7 @@ def adjoint(a_T_b: Number) -> Number:
 
 def from_matrix(transform: Floats) -> Floats:
     """Poses from `(..., 3 or 4, 4)` matrices, taking the nearest rotation."""
-    from scipy.spatial.transform import Rotation  # noqa: PLC0415  (slow to import)
+    from scipy.spatial.transform import Rotation
 
     quaternions = Rotation.from_matrix(transform[..., :3, :3].reshape(-1, 3, 3)).as_quat()
     return np.concatenate(

@@ -74,6 +74,9 @@ class Value:
     def cos(self) -> Value:
         return self._intrinsic("cos")
 
+    def rint(self) -> Value:
+        return self._intrinsic("rint")
+
     def unify(self, *numbers: Number) -> list[ir.Value]:
         """Bring numbers to one type, with as many lanes as this value if that is more."""
         kinds = [x.code.type for x in numbers if isinstance(x, Value)]

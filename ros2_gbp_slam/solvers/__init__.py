@@ -1,0 +1,1 @@
+"""Global least squares: one Gauss-Newton loop, one CGNR and a block Cholesky preconditioner."""

@@ -1,0 +1,166 @@
+"""A pose graph as a `gauss_newton.Problem`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ros2_gbp_slam.geometry import se2
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
+from ros2_gbp_slam.simd.blocks import Blocks
+from ros2_gbp_slam.solvers import chordal, edges, gauge
+from ros2_gbp_slam.solvers.cholesky import BlockCholesky, Flags
+from ros2_gbp_slam.solvers.gauss_newton import Outcome, Report, Settings, minimise
+from ros2_gbp_slam.solvers.pattern import Indices, analyse
+from ros2_gbp_slam.solvers.precision import PRECISIONS, Precision
+from ros2_gbp_slam.solvers.preconditioner import Preconditioner
+
+ROUNDING = 1e-11  # Metres or radians: errors of this size on each edge are noise.
+
+
+def pose_blocks(poses: Floats) -> Blocks:
+    """Poses as the kernels read them. Planar ones get their directions."""
+    poses = se2.with_direction(poses) if poses.shape[1] == 3 else poses
+    return Blocks(poses[:, None, :])
+
+
+class Constraints(NamedTuple):
+    """All that is known about the poses."""
+
+    edges: Ints
+    measurements: Blocks
+    information: Blocks
+    fixed: Flags
+    weight: float  # The sum of the information's traces.
+
+    def errors(self, poses: Floats) -> tuple[Blocks, Floats]:
+        """Each edge's error at `poses`, and its chi-squared."""
+        count, size = len(self.edges), self.information.rows
+        errors, costs = Blocks.empty(count, size, 1), np.empty(count)
+        known = self.edges, self.measurements, self.information
+        edges.measure(pose_blocks(poses), *known, errors, costs)
+        return errors, costs
+
+
+class Method(NamedTuple):
+    precision: Precision = PRECISIONS["float64"]
+    complete: bool = True  # False: incomplete Cholesky, factored once.
+    tolerance: float = 1e-4
+    report: Report | None = None
+
+
+class PoseProblem:
+    """The sum of squares of the `used` edges, starting from `start`."""
+
+    def __init__(
+        self,
+        constraints: Constraints,
+        used: Indices,
+        start: Floats,
+        method: Method,
+        hold_anchors: bool = False,
+    ) -> None:
+        count, size = len(start), constraints.information.rows
+        self.constraints, self.used, self.start, self.method = constraints, used, start, method
+        precision = method.precision
+        pairs = (
+            constraints.edges if len(used) == len(constraints.edges) else constraints.edges[used]
+        )
+        self.pattern = analyse(count, pairs, method.complete)
+        self.gauge = gauge.choose_gauge(self.pattern, constraints.fixed, hold_anchors)
+        self._given = pose_blocks(start)
+        self.poses = Blocks.empty(count, self._given.rows, 1)
+        gauge.enter(self._given, self.gauge.anchors, self.pattern.ranks, self.poses)
+        self._saved = np.empty_like(self.poses.data)
+        self.descent = Blocks.empty(count, size, 1)
+        self.stiffness, self.levers = self._edge_blocks(precision.products)
+        self._batch = Blocks.empty(edges.BATCH, size, 1), Blocks.empty(edges.BATCH, size, size)
+        self._shares = Blocks.zeros(1, size, 1, precision.products)
+        self.preconditioner = Preconditioner(self.pattern, size, self.gauge.held, precision)
+
+    def solve(self, initialise: bool) -> Outcome:
+        method, heights = self.method, np.diff(self.pattern.starts).astype(float)
+        blocks = len(self.pattern.rows) + len(self.used) + 2 * len(self.poses)
+        settings = Settings(
+            method.precision.products,
+            method.tolerance,
+            negligible=self.constraints.weight * ROUNDING**2,
+            stale_limit=int(4 + 0.5 * (heights @ heights) / blocks),
+            fresh_limit=50 if method.complete else 20_000,
+            factor_once=not method.complete,
+        )
+        return minimise(self, settings, method.report, self._initialise() if initialise else None)
+
+    def exact_factor(self) -> BlockCholesky:
+        """Linearise and factor in float64 throughout, as covariances need."""
+        exact = self._edge_blocks(np.float64)
+        self._linearise(*exact)
+        self._assemble(*exact)
+        self.preconditioner.cholesky.factor()
+        return self.preconditioner.cholesky
+
+    def _edge_blocks(self, dtype: type) -> tuple[Blocks, Blocks]:
+        count, size = len(self.used), self.descent.rows
+        stiffness = Blocks.empty(count, size, size, dtype)
+        return stiffness, Blocks.empty(count, 2 if size == 3 else 3, 1, dtype)
+
+    def _initialise(self) -> float:
+        """Take the chordal start, if it is better than the present one. Ends as `linearise` does."""
+        given = self.linearise()
+        self.save()
+        known = self.constraints.measurements, self.constraints.information
+        chordal.initialise(self.poses, self.pattern, self.gauge.held, self.used, *known)
+        if (cost := self.linearise()) < given:
+            return cost
+        self.restore()
+        return self.linearise()
+
+    def result(self) -> Floats:
+        """The poses, numbered and placed like the `start`."""
+        poses, anchors = np.empty_like(self.start), self.gauge.anchors
+        gauge.leave(self.poses, self._given, anchors, self.pattern.ranks, Blocks(poses[:, None, :]))
+        unmoved = np.flatnonzero(self.constraints.fixed | (anchors == np.arange(len(poses))))
+        poses[unmoved] = self.start[unmoved]
+        return poses
+
+    def linearise(self) -> float:
+        return self._linearise(self.stiffness, self.levers)
+
+    def _linearise(self, stiffness: Blocks, levers: Blocks) -> float:
+        known = self.used, self.constraints.measurements, self.constraints.information
+        out = stiffness, levers, self.descent
+        return edges.linearise(self.poses, self.pattern.ends, *known, *self._batch, *out)
+
+    def damp(self, damping: float) -> None:
+        """Resist bending at the edges. Without bending the problem is linear, and a map is free
+        to swing as a whole, which damping each pose by itself would all but forbid."""
+        if damping:
+            self._shares[0, self.levers.rows :] = damping
+            edges.stiffen(self.stiffness, self._shares)
+
+    def _assemble(self, stiffness: Blocks, levers: Blocks) -> None:
+        cholesky, pattern = self.preconditioner.cholesky, self.pattern
+        cholesky.clear()
+        out = cholesky.lower, cholesky.diagonal
+        edges.assemble(pattern.ends, pattern.slots, stiffness, levers, *out)
+
+    def factor(self) -> None:
+        self._assemble(self.stiffness, self.levers)
+        compensate = self.method.complete and self.method.precision.storage is np.float16
+        self.preconditioner.factor(self.poses if compensate else None)
+
+    def multiply(self, direction: Blocks, out: Blocks) -> None:
+        edges.multiply(self.pattern.ends, self.stiffness, self.levers, direction, out)
+
+    def precondition(self, residual: Blocks, out: Blocks) -> None:
+        self.preconditioner.apply(residual, out)
+
+    def retract(self, step: Blocks) -> None:
+        edges.retract(self.poses, step)
+
+    def save(self) -> None:
+        self._saved[:] = self.poses.data
+
+    def restore(self) -> None:
+        self.poses.data[:] = self._saved
