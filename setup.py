@@ -18,7 +18,6 @@ setup(
         "matplotlib>=3.8",
         "numba>=0.61",
         "numpy>=1.26",
-        "qdldl>=0.1.7",
         "rich>=13",
         "rosbags>=0.11",
         "scipy>=1.11",

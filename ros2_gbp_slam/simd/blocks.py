@@ -118,7 +118,7 @@ class _BlocksModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, ir.ArrayType(_I64, 2))
 
 
-@unbox(BlocksType)
+@unbox(BlocksType)  # type: ignore[untyped-decorator]
 def _unbox_blocks(kind: BlocksType, blocks: Any, c: Any) -> Any:
     pair = ir.Constant(ir.ArrayType(_I64, 2), None)
     for k, name in enumerate(("address", "count")):

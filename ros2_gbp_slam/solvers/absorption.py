@@ -10,6 +10,8 @@ with f their total force, A their stiffness and Q the part of it that the graph 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
@@ -39,7 +41,7 @@ SLACK = 1e-10  # Of A, added to A - Q: that is only rounding noise when nothing 
 class Absorption:
     def __init__(self, problem: PoseProblem) -> None:
         self.problem, self.cholesky = problem, problem.exact_factor()
-        # Forces are taken after one more step, since a stiff loop magnifies any lack of convergence.
+        # Forces are taken after one more step: a stiff loop magnifies any lack of convergence.
         self._step = problem.descent
         self.cholesky.solve(self._step)
         size = self._step.rows
@@ -63,7 +65,7 @@ class Absorption:
         pairs = problem.constraints.edges[loops]
         sides = np.where(pairs[:, 0] < pairs[:, 1], 1.0, -1.0)
         known = problem.constraints.measurements, problem.constraints.information
-        graph = problem.poses, self._step, pattern.ranks[pairs], sides, loops, *known
+        graph: Any = problem.poses, self._step, pattern.ranks[pairs], sides, loops, *known
         factor = pattern.starts, pattern.rows, self.cholesky.lower, self.cholesky.pivots
         work = *self._scratch, self._loads, np.zeros(count, bool), np.empty(count, np.uint32)
         costs = np.empty(len(bounds) - 1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -92,7 +94,7 @@ def _factor(
 
 
 @inline
-def _run_length(starts: Indices, rows: Indices, entries: Indices, q: int, end: int) -> int:
+def _run_length(starts: Indices, rows: Indices, entries: Indices, q: Any, end: int) -> int:
     """How many entries of a row, from q on, have columns with the same rows further down.
 
     A parent has all its child's rows, so it is enough that they have equally many.

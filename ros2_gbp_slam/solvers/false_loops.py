@@ -155,7 +155,8 @@ class _Search:
     def _best_bridges(self, loops: Ints, components: Ints) -> Ints:
         """Nothing can contradict the first loop into a component: take the start's favourite."""
         order = np.lexsort((self.start_costs[loops], self.drops[loops]))
-        return loops[order[np.unique(components[order], return_index=True)[1] // 2]]
+        firsts = np.unique(components[order], return_index=True)[1] // 2
+        return np.take(loops[order], firsts)
 
     def _likelier_half(self, loops: Ints, costs: Floats, gate: float) -> Ints:
         """Loops that were dropped may contradict each other, so only some return at a time."""

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ros2_gbp_slam.simd.jit import inline, kernel
 
-Indices = NDArray[np.int32]
+Indices = NDArray[np.integer[Any]]
 Nodes = Any  # An array of NODE.
 NONE = -1
 NODE = np.dtype(
@@ -52,7 +52,7 @@ def elimination_ranks(count: int, edges: NDArray[np.int64]) -> NDArray[np.uint32
             break
         pool = np.concatenate([pool, pool])
     _postorder(nodes, pivots[:done], ranks)
-    return ranks[:count].view(np.uint32)  # type: ignore[no-any-return]
+    return ranks[:count].view(np.uint32)
 
 
 @inline

@@ -138,7 +138,7 @@ def marginal_covariances(graph: PoseGraph, indices: ArrayLike | None = None) -> 
     axes = np.tile(np.eye(size), (len(wanted), 1, 1))
     axes[:, : rotations.shape[1], : rotations.shape[1]] = rotations
     axes[:, 3:, 3:] = rotations[:, : size - 3, : size - 3]
-    return axes.transpose(0, 2, 1) @ in_anchor_axes @ axes  # type: ignore[no-any-return]
+    return axes.transpose(0, 2, 1) @ in_anchor_axes @ axes
 
 
 def _constraints(graph: PoseGraph) -> Constraints:

@@ -106,7 +106,7 @@ class PoseProblem:
         return stiffness, Blocks.empty(count, 2 if size == 3 else 3, 1, dtype)
 
     def _initialise(self) -> float:
-        """Take the chordal start, if it is better than the present one. Ends as `linearise` does."""
+        """Take the chordal start if it is better than the present one, and linearise there."""
         given = self.linearise()
         self.save()
         known = self.constraints.measurements, self.constraints.information

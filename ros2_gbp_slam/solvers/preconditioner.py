@@ -34,7 +34,7 @@ class Preconditioner:
         self.cholesky = BlockCholesky(pattern, size, held)
         self.rounded = precision.storage is not np.float64
         if self.rounded:
-            others = len(pattern.rows) - np.count_nonzero(np.diff(pattern.starts))
+            others = len(pattern.rows) - int(np.count_nonzero(np.diff(pattern.starts)))
             first = precision.products if pattern.complete else precision.storage
             self._parents = Blocks.empty(len(held), size, size, first, packed=True)
             self._others = Blocks.empty(others, size, size, precision.storage, packed=True)
