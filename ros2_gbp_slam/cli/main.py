@@ -1,10 +1,10 @@
 """The `gbp-slam` command. Its modules import numba, matplotlib and ROS only once they run."""
 
+import atexit
+import gc
 import os
-import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 import typer
 
@@ -12,6 +12,7 @@ from ros2_gbp_slam.cli.ba import ba
 from ros2_gbp_slam.cli.compile import compile_all
 from ros2_gbp_slam.cli.convert import convert
 from ros2_gbp_slam.cli.demo import demo
+from ros2_gbp_slam.cli.interrupts import unwinding_on_signals
 from ros2_gbp_slam.cli.play import play
 from ros2_gbp_slam.cli.run import run
 from ros2_gbp_slam.cli.terminal import note
@@ -38,25 +39,22 @@ app.command("compile")(compile_all)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and turn any failure into one line on stderr and an exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    # As Ctrl-C does, so that a terminated command also removes what it was writing.
-    previous = signal.signal(signal.SIGTERM, _interrupt)
+    # Importing numba and matplotlib makes many objects and little garbage. Searching them
+    # again and again, and once more at exit, would take longer than most solves.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
-        command = typer.main.get_command(app)
-        status = int(command.main(arguments, "gbp-slam", standalone_mode=False) or 0)
+        with unwinding_on_signals():
+            command = typer.main.get_command(app)
+            return int(command.main(arguments, "gbp-slam", standalone_mode=False) or 0)
+    except KeyboardInterrupt:
+        note("error: interrupted")
+        return INTERRUPTED
     except Exception as error:
         if os.environ.get("GBP_SLAM_TRACEBACK"):
             raise
         note(f"error: {_explain(error)}")
         return error.exit_code if isinstance(error, typer.TyperException) else 1
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-    if status == INTERRUPTED:
-        note("error: interrupted")
-    return status
-
-
-def _interrupt(*_: object) -> NoReturn:
-    raise KeyboardInterrupt
 
 
 def _explain(error: Exception) -> str:

@@ -1,7 +1,9 @@
+import ctypes
 import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -80,6 +82,21 @@ def test_a_signal_removes_what_was_being_written(gbp_slam, monkeypatch, tmp_path
     assert "interrupted" in outcome.error
     assert outcome.status == 130
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("aftermath", [lambda: 1 / 0, lambda: time.sleep(0.01)])
+def test_ctrl_c_inside_a_callback_from_c_is_not_lost(gbp_slam, monkeypatch, aftermath):
+    finished = []
+
+    def compiling(_):
+        ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+        for _ in range(1000):
+            aftermath()
+        finished.append(True)
+
+    monkeypatch.setattr(bundle, "read_bundle", compiling)
+    assert "interrupted" in gbp_slam("ba", "problem.txt", "-o", "out").error
+    assert not finished
 
 
 def test_a_bug_takes_one_line_unless_its_traceback_is_asked_for(gbp_slam, monkeypatch):
