@@ -59,7 +59,10 @@ class Slam:
             case Observations():
                 self._waiting.hold(event)
             case Loop():
-                ends = self._intake.keyframe(event.from_stamp), self._intake.keyframe(event.to_stamp)
+                ends = (
+                    self._intake.keyframe(event.from_stamp),
+                    self._intake.keyframe(event.to_stamp),
+                )
                 self._loops.submit(event, ends)
             case _:
                 raise InputError(f"{type(event).__name__} is not an event")

@@ -13,6 +13,7 @@ from ros2_gbp_slam.cli.compile import compile_all
 from ros2_gbp_slam.cli.convert import convert
 from ros2_gbp_slam.cli.demo import demo
 from ros2_gbp_slam.cli.interrupts import unwinding_on_signals
+from ros2_gbp_slam.cli.pgo import pgo
 from ros2_gbp_slam.cli.play import play
 from ros2_gbp_slam.cli.run import run
 from ros2_gbp_slam.cli.terminal import note
@@ -33,6 +34,7 @@ app.command()(run)
 app.command()(convert)
 app.command()(play)
 app.command()(ba)
+app.command()(pgo)
 app.command("compile")(compile_all)
 
 

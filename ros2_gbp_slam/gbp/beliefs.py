@@ -24,7 +24,10 @@ from ros2_gbp_slam.tiles.layout import (
 )
 
 import os
-KEYFRAME_DAMPING = tuple(map(float, os.environ.get("KD", "10,10").split(",")))  # against a landmark's
+
+KEYFRAME_DAMPING = tuple(
+    map(float, os.environ.get("KD", "10,10").split(","))
+)  # against a landmark's
 LEAST_PRIOR = 1e-12  # for a variable that nothing can see
 GATE_SPREAD = 3.0  # a keyframe's gate stays this many mean errors wide, so it closes gradually
 KEYFRAME_BELIEF = record(

@@ -10,13 +10,26 @@ from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.trace import Record, traced
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.allocation import clear, wake
-from ros2_gbp_slam.tiles.layout import COPY_ROWS, SPARE_LANDMARK, Item, Rows, arena_at, block2_at, edge_at, keyframe_at, landmark_at, tile_at
+from ros2_gbp_slam.tiles.layout import (
+    COPY_ROWS,
+    SPARE_LANDMARK,
+    Item,
+    Rows,
+    arena_at,
+    block2_at,
+    edge_at,
+    keyframe_at,
+    landmark_at,
+    tile_at,
+)
 from ros2_gbp_slam.tiles.placement import FRESH, forget_lane
 from ros2_gbp_slam.tiles.routes import Routes, return_beliefs
 
 
 @kernel
-def load(memory: Rows, keyframes: Records, landmarks: Records, routes: Routes, damping: float) -> None:
+def load(
+    memory: Rows, keyframes: Records, landmarks: Records, routes: Routes, damping: float
+) -> None:
     """Give the awake tiles the graph's estimates. Fresh keyframes start with this damping."""
     for index in routes.keyframes:
         address = keyframes[index].first_copy

@@ -64,9 +64,7 @@ class BeliefPropagation:
         self._hold_gauge, self._newest_solved = hold_gauge, -1
         sleep = config.sleep_threshold
         self._strain_limits = float(sleep**2), float((WAKE_OVER_SLEEP * sleep) ** 2)
-        self._settings = np.array(
-            [(config.huber, config.outlier_gate, *damping)], SETTINGS
-        )
+        self._settings = np.array([(config.huber, config.outlier_gate, *damping)], SETTINGS)
 
     def run(self, iterations: int, stop_error: float = 0.0, seconds: float | None = None) -> Round:
         """One round on the awake tiles, cut short by a mean error in sigmas or a time budget."""

@@ -66,7 +66,11 @@ def add_keyframe_cost(copy: Record, cost: Memory) -> None:
 
 @kernel
 def settle(
-    memory: Rows, keyframes: Records, landmarks: Records, routes: Routes, limits: tuple[float, float]
+    memory: Rows,
+    keyframes: Records,
+    landmarks: Records,
+    routes: Routes,
+    limits: tuple[float, float],
 ) -> None:
     """After a round: tiles that hardly moved sleep, and strained sleepers wake.
 

@@ -113,7 +113,9 @@ class LoopCloser:
         if retracted:
             graph.remove_edges(job.edges[old])
             graph.find_components()
-            self._notices += [f"retracted {claim}: later loops contradict it" for claim in retracted]
+            self._notices += [
+                f"retracted {claim}: later loops contradict it" for claim in retracted
+            ]
         refused = []
         for claim, rejected in zip(job.candidates, proposed, strict=True):
             if rejected:

@@ -30,7 +30,13 @@ def covisibility_edges(bundle: Bundle, loss: tuple[float, float]) -> Edges:
     keys, edge_of_link = np.unique((first * len(bundle.poses) + second)[kept], return_inverse=True)
     sums = np.zeros((len(keys), 7, 7))
     variables = bundle.calibrations, bundle.poses, bundle.points
-    columns = bundle.keyframes, bundle.landmarks, bundle.measurements, bundle.sensors, bundle.weights
+    columns = (
+        bundle.keyframes,
+        bundle.landmarks,
+        bundle.measurements,
+        bundle.sensors,
+        bundle.weights,
+    )
     _add_two_view_systems(variables, columns, links[kept], edge_of_link, loss, sums)
     strong = sums[:, 6, 6] >= LEAST_SHARED
     pairs, sums = np.column_stack(np.divmod(keys[strong], len(bundle.poses))), sums[strong]

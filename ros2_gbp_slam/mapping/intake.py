@@ -74,13 +74,17 @@ class Intake:
         if len(new):
             points = self._starting_points(event, camera, depth, row["pose"], known)
             ids, first, inverse = np.unique(event.ids[new], return_index=True, return_inverse=True)
-            created = graph.add_landmarks(ids, se3.transform_points(row["pose"], points[new[first]]))
+            created = graph.add_landmarks(
+                ids, se3.transform_points(row["pose"], points[new[first]])
+            )
             self._landmarks.update(zip(ids.tolist(), created.tolist(), strict=True))
             landmarks[new] = created[inverse]
         count = len(landmarks)
         sigma = np.full(count, self._config.pixel_sigma) if event.sigma is None else event.sigma
         measurements = np.column_stack([event.pixels, third])
-        graph.add_observations(np.full(count, keyframe), landmarks, measurements, sensors, 1 / sigma)
+        graph.add_observations(
+            np.full(count, keyframe), landmarks, measurements, sensors, 1 / sigma
+        )
         return known, landmarks[new]
 
     def remove_keyframe(self, stamp: int) -> tuple[int, Ints]:
@@ -90,7 +94,9 @@ class Intake:
         graph.remove_keyframes([index])
         del self._keyframes[stamp], self._odometry[stamp]
         orphans = graph.landmarks.rows[seen]
-        return index, self.remove_landmarks(np.unique(orphans["id"][orphans["first_observation"] < 0]))
+        return index, self.remove_landmarks(
+            np.unique(orphans["id"][orphans["first_observation"] < 0])
+        )
 
     def remove_landmarks(self, ids: Ints) -> Ints:
         """Returns their indices."""

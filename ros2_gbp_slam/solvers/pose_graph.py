@@ -16,12 +16,11 @@ from ros2_gbp_slam.simd.blocks import Blocks
 from ros2_gbp_slam.solvers.cholesky import Flags
 from ros2_gbp_slam.solvers.false_loops import fit, fit_robustly
 from ros2_gbp_slam.solvers.gauss_newton import Report
-from ros2_gbp_slam.solvers.information import is_definite
+from ros2_gbp_slam.solvers.information import LARGEST_INFORMATION, is_definite
 from ros2_gbp_slam.solvers.marginals import inverse_diagonal
 from ros2_gbp_slam.solvers.pose_problem import Constraints, Method, PoseProblem, pose_blocks
 from ros2_gbp_slam.solvers.precision import precision_named
 
-LARGEST_INFORMATION = 1e25  # Leaves room in float32 for long levers.
 PRECONDITIONERS = ("complete", "incomplete")
 
 
@@ -170,6 +169,6 @@ def _checked_information(values: ArrayLike, shape: Any) -> Floats:
     skew = np.abs(information - symmetric).max(axis=(1, 2), initial=0)
     if (wrong := np.flatnonzero(skew > 1e-4 * np.abs(np.einsum("eii->e", symmetric)))).size:
         raise InputError(f"the information of edge {wrong[0]} is not symmetric")
-    if (wrong := np.flatnonzero(~is_definite(symmetric, slack=1e-9))).size:
+    if (wrong := np.flatnonzero(~is_definite(symmetric))).size:
         raise InputError(f"the information of edge {wrong[0]} has a negative eigenvalue")
     return symmetric

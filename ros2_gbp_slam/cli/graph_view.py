@@ -1,0 +1,38 @@
+"""A pose graph before and after its solve, seen along the axis on which it is flattest."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.collections import LineCollection
+
+from ros2_gbp_slam.cli.plots import BEFORE, ESTIMATE, LOOP, REJECTED, picture
+from ros2_gbp_slam.solvers.pose_graph import PoseGraph, PoseGraphSolution
+
+
+def draw_pose_graph(path: Path, title: str, graph: PoseGraph, solution: PoseGraphSolution) -> None:
+    extents = np.ptp(solution.poses[:, : 2 if graph.poses.shape[1] == 3 else 3], axis=0)
+    shown = np.sort(np.argsort(extents)[-2:])
+    loops, rejected = np.asarray(graph.loops), solution.rejected
+    views = (
+        (f"Before: chi-squared {graph.edge_chi2().sum():.6g}", graph.poses, BEFORE),
+        (f"After: chi-squared {solution.chi2:.6g}", solution.poses, ESTIMATE),
+    )
+    with picture(path, 12, 6.4) as figure:
+        figure.suptitle(title)
+        for axes, (heading, poses, colour) in zip(figure.subplots(1, 2), views, strict=True):
+            for label, edges, style in (
+                ("rejected", rejected, {"color": REJECTED, "alpha": 0.4, "linewidth": 0.5}),
+                ("loops", loops & ~rejected, {"color": LOOP, "linewidth": 0.5}),
+                ("odometry", ~loops, {"color": colour, "linewidth": 0.9}),
+            ):
+                if edges.any():
+                    segments = list(poses[:, shown][graph.edges[edges]])
+                    axes.add_collection(
+                        LineCollection(segments, label=f"{label} ({edges.sum():,})", **style)
+                    )
+            axes.plot(*poses[0, shown], "o", color=colour, label="first pose")
+            axes.set(
+                title=heading, xlabel=f"{'xyz'[shown[0]]} (m)", ylabel=f"{'xyz'[shown[1]]} (m)"
+            )
+            axes.set_aspect("equal", adjustable="datalim")
+            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=4)
