@@ -42,7 +42,7 @@ _RECORDS = {
     "EDGE_SE3:QUAT": _Record(2, _QUATERNION),
 }
 _OFFSETS = ("PARAMS_SE2OFFSET", "PARAMS_SE3OFFSET")  # Only records that we refuse refer to these.
-_TAG = re.compile(r"(VERTEX|EDGE|PARAMS)\S*\s+[-+]?\d|FIX\b|\S+(\s+[-+.\d]\S*){2,}$", re.IGNORECASE)
+_TAG = re.compile(r"(VERTEX|EDGE|PARAMS)([_\d]|\s+\d)|FIX\b|\S+(\s+[-+.\d]\S*){2,}$", re.IGNORECASE)
 # g2o's rotation error is a quaternion's vector part: half of ours, which is in radians.
 _G2O_ERROR = np.array([1, 1, 1, 0.5, 0.5, 0.5])
 

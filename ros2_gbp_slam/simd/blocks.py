@@ -137,10 +137,11 @@ class _Memory:
         self.start = builder.inttoptr(address, FLOATS[kind.bits].as_pointer())
 
     def __getitem__(self, index: Any) -> Any:
-        """For formulas: a block as an array of `Value`. A single column is a vector."""
+        """For formulas: a block as an array of float64 `Value`. A single column is a vector."""
         numbers = np.empty((self.rows, self.kind.columns), object)
         for at in np.ndindex(numbers.shape):
-            numbers[at] = value.Value(self.builder, self.builder.load(self.address(index, *at)))
+            number = self.builder.fpext(self.builder.load(self.address(index, *at)), FLOATS[64])
+            numbers[at] = value.Value(self.builder, number)
         return numbers[:, 0] if self.kind.columns == 1 else numbers
 
     def __setitem__(self, index: Any, numbers: Any) -> None:

@@ -8,8 +8,6 @@ would make dense.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
@@ -17,8 +15,7 @@ from ros2_gbp_slam.solvers import edges
 from ros2_gbp_slam.solvers.absorption import Absorption
 from ros2_gbp_slam.solvers.cholesky import Flags
 from ros2_gbp_slam.solvers.corroboration import cycle_costs, group_labels
-from ros2_gbp_slam.solvers.gauss_newton import Outcome
-from ros2_gbp_slam.solvers.pose_problem import Constraints, Method, PoseProblem
+from ros2_gbp_slam.solvers.pose_problem import Constraints, Fit, Method, fit
 
 NOMINAL_GATE = {3: 35.4, 6: 43.3}  # By degrees of freedom: chi-squared exceeds it once in 10^7.
 # Stated noise is often far too large. Then the gate is this many times the mean cost of a loop ...
@@ -28,21 +25,6 @@ FEW_NEW = 64  # So many loops can be tried at once without much fill.
 GRADUATION = 4.0  # Each round drops the loops that are within this factor of the worst.
 MAX_DROPS = 4
 NEAR_MISS, RETRIALS = 30.0, 3
-
-
-class Fit(NamedTuple):
-    problem: PoseProblem
-    outcome: Outcome
-    poses: Floats
-
-
-def fit(
-    constraints: Constraints, used: Flags, start: Floats, method: Method, initialise: bool
-) -> Fit:
-    """Least squares on the `used` edges."""
-    problem = PoseProblem(constraints, np.flatnonzero(used).astype(np.uint32), start, method)
-    outcome = problem.solve(initialise)
-    return Fit(problem, outcome, problem.result())
 
 
 def fit_robustly(
@@ -66,11 +48,13 @@ class _Search:
         self.kept = np.ones(len(is_loop), bool)
         self.labels = np.arange(len(is_loop))  # Shared by loops that confirm each other.
         self.drops = np.zeros(len(is_loop), int)
+        usual = 2 * np.median(self.start_costs[is_loop]) * np.count_nonzero(is_loop)
+        self.unsettled = is_loop & (self.start_costs > self._gate(float(usual), WARY))
 
     def try_all(self, initialise: bool) -> Fit | None:
         """The common case of a live map: the start is optimal but for a few loops, all true."""
-        new = self.is_loop & (self.start_costs > self._gate(0.0, WARY))
-        if np.count_nonzero(self.start_costs > self.nominal) > FEW_NEW:
+        new = self.unsettled
+        if np.count_nonzero(new) > FEW_NEW:
             return None
         result = fit(self.constraints, self.kept, self.start, self.method, initialise)
         # From an optimum, the cost of the new loops is their residuals and the others' changes.
@@ -103,17 +87,19 @@ class _Search:
         loops = np.count_nonzero(self.is_loop & self.kept)
         return float(min(self.nominal, multiple * (cost + 3) / (loops + 1)))
 
+    def _wary(self) -> bool:
+        return bool(np.count_nonzero(~self.kept) > MANY)
+
     def _current_gate(self, result: Fit, costs: Floats) -> float:
-        wary = np.count_nonzero(~self.kept) > MANY
         gate, own = (
-            self._gate(result.outcome.cost, WARY if wary else TRUSTING),
+            self._gate(result.outcome.cost, WARY if self._wary() else TRUSTING),
             costs[self.is_loop & self.kept],
         )
         # Or the stated noise is too small, which shows in the residuals of most loops.
         return max(gate, 30 * float(np.median(own))) if len(own) > 2 * MANY else gate
 
     def _seed(self) -> None:
-        """Start from the loops that have a partner."""
+        """Start from the loops that have a partner, and from those of a live map."""
         pairs, costs = cycle_costs(self.constraints, self.is_loop, self._fit().poses)
         best = np.full(len(self.kept), np.inf)
         np.minimum.at(best, pairs.ravel(), costs.repeat(2))
@@ -124,13 +110,16 @@ class _Search:
             limit = min(20 * typical + 1e-9, max(limit / 2, 3 * typical))
         self.labels = group_labels(len(self.kept), pairs[costs <= limit])
         self.kept[pairs[costs <= limit]] = True
+        if np.count_nonzero(self.unsettled) <= FEW_NEW:
+            self.kept |= ~self.unsettled
 
     def _drop(self, absorption: Absorption, costs: Floats, gate: float) -> bool:
         """Drop the worst of the groups that cost too much, and of the loops that fit badly."""
         loops = np.flatnonzero(self.is_loop & self.kept)
         labels = self.labels[loops]
         sizes = np.bincount(labels)[labels]
-        allowed = np.where(sizes > 1, sizes * max(gate, self.nominal), gate)
+        least = 0.0 if self._wary() else self.nominal
+        allowed = np.where(sizes > 1, sizes * max(gate, least), gate)
         excess = np.maximum(absorption.of_groups(loops, labels) / allowed, costs[loops] / gate)
         worst = loops[excess > max(1.0, excess.max(initial=0) / GRADUATION)]
         self.kept[worst] = False
@@ -148,7 +137,7 @@ class _Search:
         if not len(chosen):
             self.waiting, self.waiting_costs = waiting, absorption.of_newcomers(waiting)
             fits = self.waiting_costs <= gate
-            chosen = self._likelier_half(waiting[fits], self.waiting_costs[fits], gate)
+            chosen = self._likelier_half(waiting[fits], self.waiting_costs[fits])
         self.kept[chosen] = True
         return len(chosen) > 0
 
@@ -158,13 +147,13 @@ class _Search:
         firsts = np.unique(components[order], return_index=True)[1] // 2
         return np.take(loops[order], firsts)
 
-    def _likelier_half(self, loops: Ints, costs: Floats, gate: float) -> Ints:
+    def _likelier_half(self, loops: Ints, costs: Floats) -> Ints:
         """Loops that were dropped may contradict each other, so only some return at a time."""
         fresh = self.drops[loops] == 0
         if fresh.any() or not len(loops):
             return loops[fresh]
         labels = self.labels[loops]
-        order = np.lexsort((costs, self.start_costs[loops] > gate, -np.bincount(labels)[labels]))
+        order = np.lexsort((costs, self.unsettled[loops], -np.bincount(labels)[labels]))
         firsts = np.sort(np.unique(labels[order], return_index=True)[1])
         return loops[np.isin(labels, labels[order][firsts[: (len(firsts) + 1) // 2]])]
 

@@ -14,11 +14,11 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.checks import checked_numbers, checked_poses
 from ros2_gbp_slam.simd.blocks import Blocks
 from ros2_gbp_slam.solvers.cholesky import Flags
-from ros2_gbp_slam.solvers.false_loops import fit, fit_robustly
+from ros2_gbp_slam.solvers.false_loops import fit_robustly
 from ros2_gbp_slam.solvers.gauss_newton import Report
 from ros2_gbp_slam.solvers.information import LARGEST_INFORMATION, is_definite
 from ros2_gbp_slam.solvers.marginals import inverse_diagonal
-from ros2_gbp_slam.solvers.pose_problem import Constraints, Method, PoseProblem, pose_blocks
+from ros2_gbp_slam.solvers.pose_problem import Constraints, Method, PoseProblem, fit, pose_blocks
 from ros2_gbp_slam.solvers.precision import precision_named
 
 PRECONDITIONERS = ("complete", "incomplete")

@@ -16,6 +16,7 @@ from ros2_gbp_slam.solvers.pattern import Indices, analyse
 from ros2_gbp_slam.solvers.precision import PRECISIONS, Precision
 from ros2_gbp_slam.solvers.preconditioner import Preconditioner
 
+MAX_STEPS = 500
 ROUNDING = 1e-11  # Metres or radians: errors of this size on each edge are noise.
 
 
@@ -86,6 +87,7 @@ class PoseProblem:
             method.precision.products,
             method.tolerance,
             negligible=self.constraints.weight * ROUNDING**2,
+            max_iterations=MAX_STEPS,
             stale_limit=int(4 + 0.5 * (heights @ heights) / blocks),
             fresh_limit=50 if method.complete else 20_000,
             factor_once=not method.complete,
@@ -164,3 +166,18 @@ class PoseProblem:
 
     def restore(self) -> None:
         self.poses.data[:] = self._saved
+
+
+class Fit(NamedTuple):
+    problem: PoseProblem
+    outcome: Outcome
+    poses: Floats
+
+
+def fit(
+    constraints: Constraints, used: Flags, start: Floats, method: Method, initialise: bool
+) -> Fit:
+    """Least squares on the `used` edges."""
+    problem = PoseProblem(constraints, np.flatnonzero(used).astype(np.uint32), start, method)
+    outcome = problem.solve(initialise)
+    return Fit(problem, outcome, problem.result())
