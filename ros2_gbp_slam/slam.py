@@ -10,8 +10,7 @@ from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.camera import Camera
-from ros2_gbp_slam.geometry.matrices import Floats, Ints
-from ros2_gbp_slam.graph.checks import checked_covariance, checked_poses
+from ros2_gbp_slam.geometry.matrices import Ints
 from ros2_gbp_slam.graph.events import Event, Keyframe, Loop, Observations, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.triangulation import retriangulate

@@ -23,11 +23,8 @@ from ros2_gbp_slam.tiles.layout import (
     tile_at,
 )
 
-import os
-
-KEYFRAME_DAMPING = tuple(
-    map(float, os.environ.get("KD", "10,10").split(","))
-)  # against a landmark's
+KEYFRAME_DAMPING = np.array([7.0, 40.0])  # translation's and rotation's, against a landmark's
+LONGEST_STEP = 0.3  # of a keyframe: the angle by which its view may shift, in radians
 LEAST_PRIOR = 1e-12  # for a variable that nothing can see
 GATE_SPREAD = 3.0  # a keyframe's gate stays this many mean errors wide, so it closes gradually
 KEYFRAME_BELIEF = record(
@@ -37,12 +34,19 @@ KEYFRAME_BELIEF = record(
 
 @traced
 def update_landmarks(memory: Memory, homes: Memory, group: int) -> None:
-    """The `LANES` landmarks of one group of homes."""
+    """The `LANES` landmarks of one group of homes.
+
+    Pixels are linear in inverse depth, not in depth, so a landmark follows its step projectively.
+    It then gets there sooner, and cannot overshoot into its cameras.
+    """
     landmarks = Scattered(memory, homes.read(LANES, group), LANDMARK_COPY)
     prior = maximum(landmarks.damping, LEAST_PRIOR)
     covariance = invert(unpack(landmarks.information) + np.diag([prior] * 3), [prior] * 3)
     step = covariance @ landmarks.force
-    landmarks.store(position=landmarks.position + step, step=step, covariance=pack(covariance))
+    recession = step @ landmarks.nearness / maximum(landmarks.views, 1.0)
+    shortening = maximum(maximum(1 - recession, recession), -2 * recession)  # depth: x0.5 to x2
+    position = landmarks.position + step * (1 / shortening)
+    landmarks.store(position=position, step=step, covariance=pack(covariance))
 
 
 @inline
@@ -106,11 +110,13 @@ def _add_sums(belief: Record, copy: Record) -> None:
 
 @traced
 def _solve(belief: Record, copy: Record, damping: Number, free: Number) -> None:
-    stiffness = belief.stiffness * np.array(KEYFRAME_DAMPING) * damping
+    stiffness = belief.stiffness * KEYFRAME_DAMPING * damping
     prior = np.repeat([maximum(part, LEAST_PRIOR) for part in stiffness], 3)
     precision = unpack(belief.information) + np.diag(prior)
     covariance = invert(precision, prior) * free
     step = covariance @ belief.force
+    squared_angle = step**2 @ np.repeat(belief.stiffness, 3) / (belief.stiffness[1] + LEAST_PRIOR)
+    step = step / maximum(np.sqrt(squared_angle) / LONGEST_STEP, 1.0)
     belief.pose, belief.step = se3.retract(copy.pose, step), step
     belief.precision, belief.covariance = pack(precision), pack(covariance)
 

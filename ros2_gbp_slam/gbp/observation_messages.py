@@ -14,10 +14,11 @@ from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.losses import noise_inflation, robust_cost
 from ros2_gbp_slam.simd.rows import Scattered
 from ros2_gbp_slam.simd.trace import Memory, Record, traced
-from ros2_gbp_slam.simd.value import LANES, Number, select
+from ros2_gbp_slam.simd.value import LANES, Number, maximum, select
 from ros2_gbp_slam.tiles.layout import LANDMARK_COPY
 
 LEAST_PIVOT = 0.01  # keeps a cavity positive after its Jacobian has moved
+MOST_GAIN = 400.0  # and bounded, since floored pivots compound
 KEYFRAME_TOTALS = 32  # vectors that `to_keyframe` adds to, in the order of `KEYFRAME_SUMS`
 COST_TOTALS = 4  # and `measure`
 
@@ -27,6 +28,7 @@ class Linearised(NamedTuple):
 
     landmarks: Scattered
     seen: Number  # 1, or 0 in an empty lane and for a landmark behind the camera
+    depth: Number
     error: Number
     length: Number
     for_keyframe: Number
@@ -42,7 +44,9 @@ def relay(
     """
     target, uncertainty = last
     spread = mirrored(jacobian @ covariance @ jacobian.T)
-    gain = spread @ invert(uncertainty - spread, uncertainty.diagonal() * LEAST_PIVOT)
+    inverse = invert(uncertainty - spread, uncertainty.diagonal() * LEAST_PIVOT)
+    size = inverse.diagonal() @ uncertainty.diagonal()
+    gain = spread @ mirrored(inverse * (MOST_GAIN / maximum(size, MOST_GAIN)))
     return gain @ (target - jacobian @ step) - error, mirrored(spread + gain @ spread)
 
 
@@ -52,7 +56,10 @@ def to_landmarks(memory: Memory, keyframe: Record, block: Record, huber: Number)
     belief = at.for_keyframe, unpack(keyframe.covariance), keyframe.short_step
     information, force = _send(at, belief, at.for_landmark, block, (huber, keyframe.gate))
     damping = keyframe.damping * (at.for_keyframe[:, :3] ** 2).sum()
-    at.landmarks.add(information=information, force=force, damping=damping)
+    nearness = keyframe.rotation[:, 2] * (at.seen / at.depth)
+    at.landmarks.add(
+        information=information, force=force, damping=damping, nearness=nearness, views=at.seen
+    )
 
 
 @traced
@@ -93,7 +100,7 @@ def _linearise(memory: Memory, keyframe: Record, block: Record) -> Linearised:
     )
     jacobians = factors.reprojection_jacobians(projection, point, rotation)
     seen = select(weight > 0, 1.0, 0.0)
-    return Linearised(landmarks, seen, error, np.sqrt(error @ error), *jacobians)
+    return Linearised(landmarks, seen, point[2], error, np.sqrt(error @ error), *jacobians)
 
 
 def _send(
@@ -105,7 +112,7 @@ def _send(
     target, uncertainty = relay(at.error, jacobian, covariance, step, last)
     uncertainty = uncertainty + np.diag([noise_inflation(at.length, *loss)] * len(target))
     block.target, block.uncertainty = target, pack(uncertainty)
-    weighted = receiver.T @ invert(uncertainty)
+    weighted = receiver.T @ invert(uncertainty, [1.0] * len(target))
     return pack(weighted @ receiver), weighted @ target
 
 

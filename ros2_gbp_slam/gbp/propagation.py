@@ -29,9 +29,9 @@ WAKE_OVER_SLEEP = 30.0  # iterations' worth of a settled tile's motion that wake
 class Damping(NamedTuple):
     """The strength of a variable's prior, as a share of its measurements'."""
 
-    first: float = 3e-3  # for a new keyframe, and the landmarks that it sees
+    first: float = 1e-3  # for a new keyframe, and the landmarks that it sees
     decay: float = 0.5
-    least: float = 1.5e-5
+    least: float = 8e-6
 
 
 class Round(NamedTuple):

@@ -9,6 +9,7 @@ from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.loops.covisibility import covisibility_edges
+from ros2_gbp_slam.solvers.pose_graph import PoseGraph, solve_pose_graph
 
 Mask = NDArray[np.bool_]
 BRIDGE_SIGMAS = 0.1, 0.3  # metres on top of the step's own length, and radians
@@ -61,8 +62,6 @@ def _bridges(poses: Floats, order: Ints, pairs: Ints) -> Edges:
 
 def _solve(poses: Floats, first: int, edges: Edges, loops: Mask) -> tuple[Floats, Mask]:
     """The world is one more pose, fixed. It holds the gauge if there are priors."""
-    from ros2_gbp_slam.solvers.pose_graph import PoseGraph, solve_pose_graph
-
     size = len(poses) + 1
     fixed = np.arange(size) == size - 1
     fixed[first] = (edges.pairs >= 0).all()

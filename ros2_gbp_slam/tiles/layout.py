@@ -60,8 +60,10 @@ LANDMARK_COPY = record(
     information="6f4",
     force="3f4",
     damping="f4",
+    nearness="3f4",  # the viewing axis over the depth
+    views="f4",
     strain="f4",
-    unused="5f4",
+    unused="f4",
 )
 LANDMARK_ROWS = record(belief=f"{LANES}f4", sums=f"{LANES}f4")  # the same bytes as vectors
 BELIEF_LANES = 12
