@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ros2_gbp_slam.cli import plots
-from ros2_gbp_slam.cli.map_view import MapView
+from ros2_gbp_slam.cli.map_view import STRAGGLERS, MapView
 from ros2_gbp_slam.cli.recordings import with_progress
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.formats.recording import Recording, Trajectory
@@ -99,7 +99,10 @@ class Drift:
                 view.path(accuracy.positions, "Estimate", colour)
                 view.truth(accuracy.true_positions)
                 view.loops(accuracy.positions[self.loops], "Same place, seen twice", plots.LOOP)
-                view.landmarks(self.points, visible=accuracy is self.after)
+                view.frame(self.before.positions)  # Both maps get the same view.
+                view.frame(self.points, STRAGGLERS)
+                if accuracy is self.after:
+                    view.landmarks(self.points)
                 axes.legend(loc="center")
                 panels["e"].plot(self.driven, accuracy.errors, color=colour, label=name)
             panels["e"].set(title="Distance from the ground truth", xlabel="Driven (m)", ylabel="m")

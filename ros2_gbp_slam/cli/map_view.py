@@ -9,6 +9,7 @@ from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
 
 MOST_POINTS = 60_000  # More would only overlap.
+STRAGGLERS = 0.02
 
 
 class MapView:
@@ -36,18 +37,21 @@ class MapView:
             size = 6 if len(ends) < 50 else 2
             self.axes.plot(x, y, "o-", color=colour, markersize=size, label=label, zorder=3)
 
-    def landmarks(self, points: Floats, visible: bool = True) -> None:
-        """Frame the cloud, but for its few distant points, and draw it if `visible`."""
-        if not len(points):
-            return
-        flat = points[:: 1 + len(points) // MOST_POINTS, self.plane]
-        low, high = np.percentile(flat, [2, 98], axis=0)
+    def frame(self, points: Floats, stragglers: float = 0.0) -> None:
+        """Widen the view to hold `points`, but for that share of them on each side."""
+        low, high = np.quantile(points[:, self.plane], [stragglers, 1 - stragglers], axis=0)
         margin = 0.03 * (high - low)
         self.axes.update_datalim([low - margin, high + margin])
-        size = float(np.clip(250 / np.sqrt(len(flat)), 1.2, 4))
-        cloud = Line2D(*flat.T, linestyle="", marker=".", markersize=size, markeredgewidth=0)
-        cloud.set(color=plots.LANDMARK, alpha=0.7, zorder=1, visible=visible)
-        self.axes.add_artist(cloud)
+
+    def landmarks(self, points: Floats) -> None:
+        """The cloud, without letting its few distant points shrink the rest."""
+        if len(points):
+            self.frame(points, STRAGGLERS)
+            x, y = points[:: 1 + len(points) // MOST_POINTS, self.plane].T
+            size = float(np.clip(200 / np.sqrt(len(x)), 1.2, 4))
+            cloud = Line2D(x, y, linestyle="", marker=".", markersize=size, markeredgewidth=0)
+            cloud.set(color=plots.LANDMARK, alpha=0.7, zorder=1)
+            self.axes.add_artist(cloud)
 
 
 def is_elongated(poses: Floats) -> bool:
