@@ -1,8 +1,5 @@
-"""A start that needs no guess: linear least squares for the rotations, then for the positions.
-
-Rotation matrices are solved for as free matrices and projected back (Martinec and Pajdla).
-Both systems have the pattern of the pose graph itself.
-"""
+"""Rotations that need no guess: they are solved for as free matrices, by linear least squares on
+the pattern of the pose graph itself, and projected back (Martinec and Pajdla)."""
 
 from __future__ import annotations
 
@@ -13,16 +10,14 @@ import numpy as np
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import matrix
 from ros2_gbp_slam.simd.blocks import Blocks, identity, rows, traced_blocks, transpose
-from ros2_gbp_slam.simd.jit import inline, kernel
+from ros2_gbp_slam.simd.jit import kernel
 from ros2_gbp_slam.simd.value import Number, select
 from ros2_gbp_slam.solvers.cholesky import BlockCholesky, Flags
-from ros2_gbp_slam.solvers.edges import space_of
+from ros2_gbp_slam.solvers.edges import block_weight, space_of
 from ros2_gbp_slam.solvers.pattern import Indices, Pattern
 
-LEAST_WEIGHT = 1e-12  # Keeps poses attached whose edges measure no rotation, or no position.
 
-
-def initialise(
+def solve_rotations(
     poses: Blocks,
     pattern: Pattern,
     held: Flags,
@@ -30,39 +25,19 @@ def initialise(
     measurements: Blocks,
     information: Blocks,
 ) -> None:
-    """Replace all poses that are not held."""
-    size = 3 if poses.rows == 7 else 2
-    edges = pattern.ends, pattern.slots, used, measurements, information
-
+    """Replace the rotations of all poses that are not held."""
     # The unknowns are transposed rotations. In the plane, their first columns say it all.
-    system = BlockCholesky(pattern, size, held)
-    unknowns = Blocks.zeros(len(poses), size, 3 if size == 3 else 1)
+    size, columns = (3, 3) if poses.rows == 7 else (2, 1)
+    system, unknowns = BlockCholesky(pattern, size, held), Blocks.zeros(len(poses), size, columns)
     system.clear()
-    scratch = Blocks.empty(1, size, size), Blocks.empty(1, size, unknowns.data.shape[1])
+    edges = pattern.ends, pattern.slots, used, measurements, information
+    scratch = Blocks.empty(1, size, size), Blocks.empty(1, size, columns)
     _relate_rotations(poses, held, *edges, *scratch, system.lower, system.diagonal, unknowns)
     system.factor()
     system.solve(unknowns)
     _project(unknowns, held, poses)
     if size == 2:
         poses.data[:, 0, 2] = np.arctan2(poses.data[:, 0, 4], poses.data[:, 0, 3])
-
-    system, unknowns = BlockCholesky(pattern, 1, held), Blocks.zeros(len(poses), 1, size)
-    system.clear()
-    _relate_positions(
-        poses, *edges, Blocks.empty(1, 1, size), system.lower, system.diagonal, unknowns, size
-    )
-    system.factor()
-    system.solve(unknowns)
-    poses.data[:, 0, :size] += unknowns.data[:, :, 0]
-
-
-@inline
-def _weight(information: Blocks, e: int, first: int, last: int) -> float:
-    """The one weight that stands for a diagonal block."""
-    weight = LEAST_WEIGHT
-    for axis in range(first, last):
-        weight += information[e, axis, axis]
-    return weight
 
 
 @traced_blocks
@@ -88,7 +63,7 @@ def _relate_rotations(
 ) -> None:
     for k in range(len(ends)):
         i, j = ends[k, 0], ends[k, 1]
-        weight = _weight(information, used[k], rows(lower), rows(information))
+        weight = block_weight(information, used[k], rows(lower), rows(information))
         _read_rotation(measurements, used[k], measured)
         j_by_i = measured[0] * weight
         diagonal[i] += identity(diagonal) * weight
@@ -135,34 +110,3 @@ def _project(unknowns: Blocks, held: Flags, poses: Blocks) -> None:
     for i in range(len(poses)):
         if not held[i]:
             _project_pose(unknowns, poses, i)
-
-
-@traced_blocks
-def _read_gap(poses: Any, i: int, j: int, measurements: Any, e: int, out: Any) -> None:
-    """From pose j to where the edge puts it."""
-    out[0] = (space_of(poses).compose(poses[i], measurements[e]) - poses[j])[: out.kind.columns]
-
-
-@kernel
-def _relate_positions(
-    poses: Blocks,
-    ends: Indices,
-    slots: Indices,
-    used: Indices,
-    measurements: Blocks,
-    information: Blocks,
-    gap: Blocks,
-    lower: Blocks,
-    diagonal: Blocks,
-    right: Blocks,
-    size: int,
-) -> None:
-    """The unknowns are the changes in position."""
-    for k in range(len(ends)):
-        i, j, weight = ends[k, 0], ends[k, 1], _weight(information, used[k], 0, size)
-        diagonal[i, 0, 0] += weight
-        diagonal[j, 0, 0] += weight
-        lower[slots[k], 0, 0] -= weight
-        _read_gap(poses, i, j, measurements, used[k], gap)
-        right[j] += gap[0] * weight
-        right[i] -= gap[0] * weight

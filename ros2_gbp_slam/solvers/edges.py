@@ -21,6 +21,8 @@ from ros2_gbp_slam.simd.blocks import (
     diagonal,
     diagonal_matrix,
     head,
+    identity,
+    rows,
     times_transposed,
     total,
     traced_blocks,
@@ -28,7 +30,7 @@ from ros2_gbp_slam.simd.blocks import (
     widen,
     zero,
 )
-from ros2_gbp_slam.simd.jit import kernel
+from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.value import Number
 from ros2_gbp_slam.solvers.pattern import Indices
 
@@ -38,6 +40,15 @@ BATCH = 8  # Edges are evaluated ahead, so that the processor overlaps their lon
 def space_of(poses: Any) -> Any:
     """The geometry module for these `Blocks` of poses."""
     return se3 if poses.rows == 7 else se2
+
+
+@inline
+def block_weight(information: Blocks, e: int, first: int, last: int) -> float:
+    """The one weight that stands for a diagonal block. It is never quite zero."""
+    weight = 1e-100
+    for axis in range(rows(information)):
+        weight += information[e, axis, axis] * (1.0 if first <= axis < last else 1e-12)
+    return weight
 
 
 def block_diagonal(first: Number, second: Number) -> Number:
@@ -60,8 +71,10 @@ def edge_error(space: Any, world_T_i: Number, world_T_j: Number, i_T_j: Number) 
 
 
 @traced_blocks
-def evaluate_error(poses: Any, i: int, j: int, measurements: Any, e: int, errors: Any) -> None:
-    errors[e] = edge_error(space_of(poses), poses[i], poses[j], measurements[e])[0]
+def evaluate_error(
+    poses: Any, i: int, j: int, measurements: Any, e: int, errors: Any, at: int
+) -> None:
+    errors[at] = edge_error(space_of(poses), poses[i], poses[j], measurements[e])[0]
 
 
 @traced_blocks
@@ -119,7 +132,7 @@ def measure(
     costs: Floats,
 ) -> None:
     for e in range(len(pairs)):
-        evaluate_error(poses, pairs[e, 0], pairs[e, 1], measurements, e, errors)
+        evaluate_error(poses, pairs[e, 0], pairs[e, 1], measurements, e, errors, e)
     weigh(information, errors, costs)
 
 
@@ -130,10 +143,28 @@ def weigh(information: Blocks, errors: Blocks, costs: Floats) -> None:
 
 
 @kernel
-def stiffen(stiffness: Blocks, shares: Blocks) -> None:
-    """Raise each diagonal entry by the share in the column `shares[0]`."""
+def costs_less(
+    poses: Blocks,
+    ends: Indices,
+    used: Indices,
+    measurements: Blocks,
+    information: Blocks,
+    error: Blocks,
+    bound: float,
+) -> bool:
+    """Whether chi-squared is below `bound`. The last edges, usually loops, tend to settle that."""
+    for k in range(len(ends) - 1, -1, -1):
+        evaluate_error(poses, ends[k, 0], ends[k, 1], measurements, used[k], error, 0)
+        bound -= total((information[used[k]] @ error[0]) * error[0])
+        if bound < 0:
+            return False
+    return True
+
+
+@kernel
+def stiffen(stiffness: Blocks, share: float) -> None:
     for k in range(len(stiffness)):
-        stiffness[k] += diagonal_matrix(diagonal(stiffness[k]) * shares[0])
+        stiffness[k] += diagonal_matrix(diagonal(stiffness[k]) * share)
 
 
 @kernel
@@ -150,13 +181,25 @@ def multiply(ends: Indices, stiffness: Blocks, levers: Blocks, step: Blocks, out
 
 @kernel
 def assemble(
-    ends: Indices, slots: Indices, stiffness: Blocks, levers: Blocks, lower: Blocks, blocks: Blocks
+    ends: Indices,
+    slots: Indices,
+    stiffness: Blocks,
+    levers: Blocks,
+    ridge: float,
+    lower: Blocks,
+    blocks: Blocks,
 ) -> None:
-    """Add J^T W J to the blocks below and on the diagonal."""
+    """Add J^T W J to the blocks below and on the diagonal.
+
+    A `ridge` of the size of the rounding keeps singular information from turning indefinite.
+    """
     for k in range(len(ends)):
         i, j, lever = ends[k, 0], ends[k, 1], levers[k]
         # Exactly symmetric, or rigid motions would meet a resistance.
         own = (widen(stiffness[k]) + transpose(stiffness[k])) * 0.5
+        own += diagonal_matrix(diagonal(own) * ridge) + identity(blocks) * (
+            total(diagonal(own)) * ridge**2
+        )
         i_by_j = carry_back(own, lever)
         j_by_i = transpose(i_by_j)
         blocks[j] += own
@@ -165,15 +208,15 @@ def assemble(
 
 
 @traced_blocks
-def _retract_pose(poses: Any, step: Any, i: int) -> None:
-    space, pose = space_of(poses), poses[i]
-    position = np.where(np.arange(len(pose)) < (3 if space is se3 else 2), pose, 0)
-    centred = np.where(np.arange(len(pose)) < (3 if space is se3 else 2), 0, pose)
-    poses[i] = space.compose(space.exp(step[i]), centred) + position
+def _retract_pose(before: Any, step: Any, i: int, poses: Any, turns: Any) -> None:
+    space, centred = space_of(poses), before[i]
+    position, motion = np.zeros_like(centred), space.exp(step[i])
+    position[: turns.rows], centred[: turns.rows] = centred[: turns.rows], 0
+    poses[i], turns[i] = space.compose(motion, centred) + position, space.rotation_matrix(motion)
 
 
 @kernel
-def retract(poses: Blocks, step: Blocks) -> None:
+def retract(before: Blocks, step: Blocks, poses: Blocks, turns: Blocks) -> None:
     """By the exponential, so that poses which are given one rigid motion keep their shape."""
     for i in range(len(poses)):
-        _retract_pose(poses, step, i)
+        _retract_pose(before, step, i, poses, turns)

@@ -31,8 +31,11 @@ def fit_robustly(
     constraints: Constraints, is_loop: Flags, start: Floats, method: Method, initialise: bool
 ) -> tuple[Fit, Flags]:
     """The fit of the edges that are kept, and which those are."""
-    search = _Search(constraints, is_loop, start, method)
-    return (search.try_all(initialise) or search.run()), search.kept
+    search = _Search(constraints, is_loop, start, method._replace(complete=True))
+    result = search.try_all(initialise) or search.run()
+    if not method.complete:  # The search needed exact covariances.
+        result = fit(constraints, search.kept, start, method, initialise)
+    return result, search.kept
 
 
 class _Search:
@@ -56,6 +59,7 @@ class _Search:
         new = self.unsettled
         if np.count_nonzero(new) > FEW_NEW:
             return None
+        initialise = initialise and bool(self.start_costs.max() > self.nominal)
         result = fit(self.constraints, self.kept, self.start, self.method, initialise)
         # From an optimum, the cost of the new loops is their residuals and the others' changes.
         errors, costs = self.constraints.errors(result.poses)

@@ -45,7 +45,7 @@ class Settings:
     first_damping: float = 0.0
     least_damping: float = 0.0
     retry_damping: float = 1e-2  # The least after a failed step.
-    patience: int = 3  # Undamped steps may overshoot and recover: allow this many in a row uphill.
+    patience: int = 3  # Steps may overshoot and recover: allow this many in a row uphill.
     forcing: float = 1e-2  # The share of a step's gain that CGNR may leave.
     fresh_limit: int = 50  # CGNR iterations with a new preconditioner.
     stale_limit: int = 0  # With an old one: about as many as cost one factorisation.
@@ -117,7 +117,7 @@ def minimise(
             damping = max(_relaxed(damping, (before - cost) / gain), settings.least_damping)
             if report and report(iterations, cost):
                 break
-        elif damping == 0 and uphill < settings.patience and not converged and gain > enough:
+        elif uphill < settings.patience and not converged and gain > enough:
             uphill += 1
         else:
             problem.restore()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from ros2_gbp_slam.solvers import chordal, edges, gauge
 from ros2_gbp_slam.solvers.cholesky import BlockCholesky, Flags
 from ros2_gbp_slam.solvers.gauss_newton import Outcome, Report, Settings, minimise
 from ros2_gbp_slam.solvers.pattern import Indices, analyse
+from ros2_gbp_slam.solvers.positions import Positions
 from ros2_gbp_slam.solvers.precision import PRECISIONS, Precision
 from ros2_gbp_slam.solvers.preconditioner import Preconditioner
 
 MAX_STEPS = 500
+RIDGES = {4: 1e-7, 8: 1e-13}  # By the size of a float.
 ROUNDING = 1e-11  # Metres or radians: errors of this size on each edge are noise.
 
 
@@ -77,7 +80,8 @@ class PoseProblem:
         self.descent = Blocks.empty(count, size, 1)
         self.stiffness, self.levers = self._edge_blocks(precision.products)
         self._batch = Blocks.empty(edges.BATCH, size, 1), Blocks.empty(edges.BATCH, size, size)
-        self._shares = Blocks.zeros(1, size, 1, precision.products)
+        self._before = Blocks.empty(count, self._given.rows, 1)
+        self._turns = Blocks.empty(count, self.levers.rows, self.levers.rows)
         self.preconditioner = Preconditioner(self.pattern, size, self.gauge.held, precision)
 
     def solve(self, initialise: bool) -> Outcome:
@@ -92,7 +96,7 @@ class PoseProblem:
             fresh_limit=50 if method.complete else 20_000,
             factor_once=not method.complete,
         )
-        return minimise(self, settings, method.report, self._initialise() if initialise else None)
+        return minimise(self, settings, method.report, self.initialise() if initialise else None)
 
     def exact_factor(self) -> BlockCholesky:
         """Linearise and factor in float64 throughout, as covariances need."""
@@ -107,16 +111,23 @@ class PoseProblem:
         stiffness = Blocks.empty(count, size, size, dtype)
         return stiffness, Blocks.empty(count, 2 if size == 3 else 3, 1, dtype)
 
-    def _initialise(self) -> float:
+    def initialise(self) -> float:
         """Take the chordal start if it is better than the present one, and linearise there."""
-        given = self.linearise()
-        self.save()
-        known = self.constraints.measurements, self.constraints.information
-        chordal.initialise(self.poses, self.pattern, self.gauge.held, self.used, *known)
-        if (cost := self.linearise()) < given:
+        self._before.data[:] = self.poses.data
+        known = self.used, self.constraints.measurements, self.constraints.information
+        chordal.solve_rotations(self.poses, self.pattern, self.gauge.held, *known)
+        self._positions.follow_measurements(self.poses, self.constraints.measurements)
+        cost = self.linearise()
+        if np.isfinite(cost) and not edges.costs_less(
+            self._before, self.pattern.ends, *known, self._batch[0], cost
+        ):
             return cost
-        self.restore()
+        self.poses, self._before = self._before, self.poses
         return self.linearise()
+
+    @cached_property
+    def _positions(self) -> Positions:
+        return Positions(self.pattern, self.gauge.held, self.used, self.constraints.information)
 
     def result(self) -> Floats:
         """The poses, numbered and placed like the `start`."""
@@ -135,16 +146,14 @@ class PoseProblem:
         return edges.linearise(self.poses, self.pattern.ends, *known, *self._batch, *out)
 
     def damp(self, damping: float) -> None:
-        """Resist bending at the edges. Without bending the problem is linear, and a map is free
-        to swing as a whole, which damping each pose by itself would all but forbid."""
+        """Stiffen the edges. Damping each pose by itself would all but forbid a map to swing."""
         if damping:
-            self._shares[0, self.levers.rows :] = damping
-            edges.stiffen(self.stiffness, self._shares)
+            edges.stiffen(self.stiffness, damping)
 
     def _assemble(self, stiffness: Blocks, levers: Blocks) -> None:
         cholesky, pattern = self.preconditioner.cholesky, self.pattern
         cholesky.clear()
-        out = cholesky.lower, cholesky.diagonal
+        out = RIDGES[stiffness.data.itemsize], cholesky.lower, cholesky.diagonal
         edges.assemble(pattern.ends, pattern.slots, stiffness, levers, *out)
 
     def factor(self) -> None:
@@ -159,7 +168,10 @@ class PoseProblem:
         self.preconditioner.apply(residual, out)
 
     def retract(self, step: Blocks) -> None:
-        edges.retract(self.poses, step)
+        self.poses, self._before = self._before, self.poses
+        edges.retract(self._before, step, self.poses, self._turns)
+        if self.method.complete:
+            self._positions.follow_step(self.poses, self._before, step, self._turns)
 
     def save(self) -> None:
         self._saved[:] = self.poses.data
@@ -178,6 +190,11 @@ def fit(
     constraints: Constraints, used: Flags, start: Floats, method: Method, initialise: bool
 ) -> Fit:
     """Least squares on the `used` edges."""
-    problem = PoseProblem(constraints, np.flatnonzero(used).astype(np.uint32), start, method)
+    indices = np.flatnonzero(used).astype(np.uint32)
+    if initialise and not method.complete:  # The chordal start needs a complete pattern.
+        exact = PoseProblem(constraints, indices, start, method._replace(complete=True))
+        exact.initialise()
+        start, initialise = exact.result(), False
+    problem = PoseProblem(constraints, indices, start, method)
     outcome = problem.solve(initialise)
     return Fit(problem, outcome, problem.result())
