@@ -10,7 +10,6 @@ setup(
     name=NAME,
     version="0.1.0",
     description="Visual SLAM for ROS 2 by Gaussian belief propagation",
-    license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     package_data={f"{NAME}.ros": ["*.xml"]},

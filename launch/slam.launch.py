@@ -33,6 +33,12 @@ ARGUMENTS = [
 ]
 
 
+def path_argument(context, name):
+    """A shell leaves the tilde in `bag:=~/run` alone."""
+    text = LaunchConfiguration(name).perform(context)
+    return text and str(Path(text).expanduser())
+
+
 def after_playing(event, context):
     """The map stays up when the bag ends, but a bag that cannot be played ends the launch."""
     if context.is_shutdown:
@@ -43,14 +49,16 @@ def after_playing(event, context):
 
 
 def processes(context):
-    bag = LaunchConfiguration("bag").perform(context)
+    bag, parameters = path_argument(context, "bag"), path_argument(context, "params_file")
+    if not Path(parameters).is_file():  # launch_ros would only warn, and run on the defaults.
+        raise FileNotFoundError(f"params_file {parameters} does not exist")
     simulated = bool(bag) or IfCondition(LaunchConfiguration("use_sim_time")).evaluate(context)
     time, namespace = {"use_sim_time": simulated}, LaunchConfiguration("namespace")
     node = Node(
         package=PACKAGE,
         executable="slam_node",
         namespace=namespace,
-        parameters=[LaunchConfiguration("params_file"), time],
+        parameters=[parameters, time],
         output="screen",
         on_exit=Shutdown(reason="the node ended"),
     )
@@ -62,10 +70,9 @@ def processes(context):
         parameters=[time],
         condition=IfCondition(LaunchConfiguration("rviz")),
     )
-    path = str(Path(bag).expanduser())  # A shell leaves the tilde in bag:=~/run alone.
     play = [ExecutableInPackage("gbp-slam", PACKAGE), "play", "--rate", LaunchConfiguration("rate")]
     player = ExecuteProcess(
-        cmd=[*play, "--wait", "120", "--", path], output="screen", on_exit=after_playing
+        cmd=[*play, "--wait", "120", "--", bag], output="screen", on_exit=after_playing
     )
     return [node, rviz, player] if bag else [node, rviz]
 

@@ -1,12 +1,10 @@
 """ROS 2 bags of the node's input topics, in mcap or sqlite3. Needs no ROS."""
 
 import array
-import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,7 +19,6 @@ from rosbags.typesys.store import Typestore
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.atomic import atomic_folder
 from ros2_gbp_slam.formats.messages import (
-    SECOND,
     TOPICS,
     Encoder,
     Topic,
@@ -30,6 +27,7 @@ from ros2_gbp_slam.formats.messages import (
 )
 from ros2_gbp_slam.formats.recording import Recording, Trajectory
 from ros2_gbp_slam.formats.sequencer import QueueSettings, Sequencer
+from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.graph.events import Event, Keyframe, Observations
 
@@ -44,6 +42,7 @@ GROUND_TRUTH = Topic(
     lambda message: Keyframe(decode_stamp(message.header), decode_pose(message.pose)),
 )
 
+_TRUTH_MARGIN = SECOND // 20  # Truth further from the keyframes would only lengthen the bag.
 _LATCHED = interfaces.Qos(
     history=interfaces.QosHistory.KEEP_LAST,
     depth=1,
@@ -89,12 +88,11 @@ def write_bag(path: Path | str, recording: Recording, storage: str = "mcap") -> 
         raise InputError(f"the storage must be {' or '.join(STORAGES)}, not {storage!r}")
     store = _typestore()
     connections: dict[Topic, Connection] = {}
-    streams = _encode_events(recording.events), _encode_truth(recording.ground_truth)
     with (
         atomic_folder(Path(path)) as staged,
         Writer(staged, version=8, storage_plugin=STORAGES[storage]) as writer,
     ):
-        for time, topic, message in heapq.merge(*streams, key=itemgetter(0)):
+        for time, topic, message in _encode(recording):
             if topic not in connections:
                 offered = [_LATCHED] if topic is TOPICS[Camera] else []
                 connections[topic] = writer.add_connection(
@@ -209,24 +207,23 @@ def _trajectory(arrivals: Iterable[tuple[int, Event]]) -> Trajectory | None:
     return Trajectory(np.array(stamps), np.array([poses[s] for s in stamps])) if poses else None
 
 
-def _encode_events(events: Iterable[Event]) -> Iterator[tuple[int, Topic, Any]]:
-    """Each message with its time in the bag, which only rises, so that the order is kept."""
+def _encode(recording: Recording) -> Iterator[tuple[int, Topic, Any]]:
+    """Each message with its time in the bag. Events' times only rise, which keeps their order."""
+    start: int | None = None
     time = -1
     untimed: list[Event] = []  # The camera takes its time from the first keyframe.
-    for event in events:
+    for event in recording.events:
         untimed.append(event)
         if isinstance(event, Keyframe):
+            start = event.stamp if start is None else start
             time = max(time, event.stamp - 1)
-        elif time < 0:
-            continue
-        for timed in untimed:
-            time += 1
-            yield time, TOPICS[type(timed)], BAG_ENCODER.event(timed, time)
-        untimed.clear()
-    if time < 0:
+        if start is not None:
+            for timed in untimed:
+                time += 1
+                yield time, TOPICS[type(timed)], BAG_ENCODER.event(timed, time)
+            untimed.clear()
+    if start is None:
         raise InputError("there is no keyframe to write")
-
-
-def _encode_truth(truth: Trajectory | None) -> Iterator[tuple[int, Topic, Any]]:
-    for stamp, pose in zip(*truth or (), strict=True):
-        yield int(stamp), GROUND_TRUTH, BAG_ENCODER.pose_stamped(stamp, "world", pose)
+    for stamp, pose in zip(*recording.ground_truth or (), strict=True):
+        if max(start - _TRUTH_MARGIN, 0) <= stamp <= time + _TRUTH_MARGIN:
+            yield int(stamp), GROUND_TRUTH, BAG_ENCODER.pose_stamped(stamp, "world", pose)

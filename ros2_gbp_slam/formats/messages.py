@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.cloud import Make, make_cloud, read_columns
+from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.graph.events import Event, Keyframe, Loop, Observations
-
-SECOND = 10**9
 
 _OPTIONAL_FIELDS = ("depth", "right_u", "sigma")
 _LANDMARK_FIELDS = ("id", "u", "v", *_OPTIONAL_FIELDS, "x", "y", "z")

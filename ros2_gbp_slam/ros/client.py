@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -103,10 +103,12 @@ class NodeClient:
 
 
 @contextmanager
-def run_node(parameters: Mapping[str, object]) -> Iterator[NodeClient]:
-    """Start the node in a namespace of its own, which also holds its tf, clock and diagnostics."""
-    namespace = f"/gbp_slam_{uuid.uuid4().hex[:8]}"
-    command = [sys.executable, "-m", "ros2_gbp_slam.ros.main", "--ros-args"]
+def run_node(
+    parameters: Mapping[str, object], arguments: Sequence[str] = (), namespace: str | None = None
+) -> Iterator[NodeClient]:
+    """Start the node, by default in a new namespace that also holds tf, clock and diagnostics."""
+    namespace = namespace or f"/gbp_slam_{uuid.uuid4().hex[:8]}"
+    command = [sys.executable, "-m", "ros2_gbp_slam.ros.main", "--ros-args", *arguments]
     command += ["--disable-external-lib-logs", "-r", f"__ns:={namespace}"]
     for topic in ("clock", "diagnostics", "tf", "tf_static"):
         command += ["-r", f"/{topic}:={topic}"]

@@ -6,7 +6,15 @@ from pathlib import Path
 
 from ros2_gbp_slam.errors import InputError
 
-_WAYS_OFF_THE_MACHINE = ("ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS", "ROS_SUPER_CLIENT")
+_OTHER_NETWORK_SETTINGS = (
+    "FASTDDS_BUILTIN_TRANSPORTS",
+    "FASTDDS_ENVIRONMENT_FILE",
+    "FASTRTPS_DEFAULT_PROFILES_FILE",
+    "ROS2_EASY_MODE",
+    "ROS_DISCOVERY_SERVER",
+    "ROS_STATIC_PEERS",
+    "ROS_SUPER_CLIENT",
+)
 
 
 def require_rclpy() -> None:
@@ -17,12 +25,12 @@ def require_rclpy() -> None:
 
 def keep_to_localhost() -> None:
     """Confine DDS to loopback, in this process and its children, whatever the user has set."""
-    for name in _WAYS_OFF_THE_MACHINE:
+    for name in _OTHER_NETWORK_SETTINGS:
         os.environ.pop(name, None)
-    profile = str(Path(__file__).with_name("localhost.xml"))
-    os.environ.update(
-        RMW_IMPLEMENTATION="rmw_fastrtps_cpp",  # The one that the profile binds.
-        FASTRTPS_DEFAULT_PROFILES_FILE=profile,
-        FASTDDS_DEFAULT_PROFILES_FILE=profile,
-        ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST",
-    )
+    is_fastdds_2 = os.environ.get("ROS_DISTRO") in ("humble", "iron", "jazzy")
+    profile = f"{'FASTRTPS' if is_fastdds_2 else 'FASTDDS'}_DEFAULT_PROFILES_FILE"
+    os.environ[profile] = str(Path(__file__).with_name("localhost.xml"))
+    os.environ["RMW_IMPLEMENTATION"] = "rmw_fastrtps_cpp"  # The one that reads the profile.
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":  # It predates the discovery range.
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"

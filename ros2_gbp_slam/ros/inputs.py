@@ -22,24 +22,25 @@ class Inputs:
         self._node, self._mapper, self._problems = node, mapper, problems
         self._odom_frame = odom_frame
         self._has_camera = False
-        self._camera_qos: list[Any] = []
+        self._matched: dict[str, Any] = {}
         self.received = dict.fromkeys(TOPICS, 0)
         self.names = {kind: self._subscribe(kind, DEEP).topic_name for kind in TOPICS}
 
     def match_camera_publishers(self) -> None:
         """No one QoS hears both a latched and a best-effort driver, so add the one it takes."""
         if self._has_camera:
+            if latched := self._matched.pop("latched", None):  # It would now hear all twice.
+                self._node.destroy_subscription(latched)
             return
         for publisher in self._node.get_publishers_info_by_topic(self.names[Camera]):
             if publisher.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT:
-                qos = qos_profile_sensor_data
+                name, qos = "best effort", qos_profile_sensor_data
             elif publisher.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL:
-                qos = LATCHED
+                name, qos = "latched", LATCHED
             else:
                 continue
-            if qos not in self._camera_qos:
-                self._camera_qos.append(qos)
-                self._subscribe(Camera, qos)
+            if name not in self._matched:
+                self._matched[name] = self._subscribe(Camera, qos)
 
     def _subscribe(self, kind: type[Event], qos: Any) -> Any:
         topic, receive = TOPICS[kind], partial(self._receive, kind)

@@ -15,7 +15,8 @@ from rosgraph_msgs.msg import Clock
 
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.bag import find_topics, open_bag, raw_messages
-from ros2_gbp_slam.formats.messages import SECOND, TOPICS
+from ros2_gbp_slam.formats.messages import TOPICS
+from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.graph.events import Keyframe
 from ros2_gbp_slam.ros.messages import DEEP, ENCODER, message_class, temporary_node
 

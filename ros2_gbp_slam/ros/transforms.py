@@ -7,7 +7,7 @@ from geometry_msgs.msg import Transform, TransformStamped
 from rclpy.node import Node
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.messages import SECOND
+from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.ros.messages import ENCODER, LATCHED, message_class

@@ -6,7 +6,7 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.bag import BAG_ENCODER, is_bag, read_bag, write_bag
+from ros2_gbp_slam.formats.bag import BAG_ENCODER, is_bag, open_bag, read_bag, write_bag
 from ros2_gbp_slam.formats.messages import TOPICS
 from ros2_gbp_slam.formats.recording import Recording
 from ros2_gbp_slam.geometry.se3 import IDENTITY
@@ -56,6 +56,18 @@ def test_a_drive_survives_a_bag(tmp_path, storage, suffix):
         np.testing.assert_array_equal(recording.ground_truth.stamps, DRIVE.ground_truth.stamps)
         np.testing.assert_allclose(recording.ground_truth.poses, DRIVE.ground_truth.poses)
     assert not is_bag(tmp_path)
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_a_bag_plays_in_time_order_and_lasts_as_long_as_its_keyframes(tmp_path, storage):
+    drive = simulate_drive(400, laps=0.9)  # Several chunks of an mcap file.
+    part = Recording([drive.events[0], *drive.events[21:-20]], None, drive.ground_truth)
+    write_bag(tmp_path / "part", part, storage)
+    with open_bag(tmp_path / "part") as reader:
+        times = [time for _, time, _ in reader.messages()]
+    assert times == sorted(times)
+    stamps = read_bag(tmp_path / "part").ground_truth.stamps
+    assert stamps.tolist() == drive.ground_truth.stamps[10:-10].tolist()
 
 
 def test_a_recorded_bag_is_put_in_order_whatever_its_namespace(tmp_path):
