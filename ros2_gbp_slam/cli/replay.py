@@ -1,8 +1,8 @@
 """Feed recorded events to the node's own `Slam`, counting iterations in place of time."""
 
-import time
 from collections.abc import Iterable
 
+from ros2_gbp_slam.cli.timing import timed
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.graph.events import Event, Keyframe, Loop
@@ -32,16 +32,13 @@ class Replay:
                 self._loops_compiled = True
             self._add(event)
         self._step()
-        start = time.perf_counter()
-        self.slam.finish()
-        self.finish_seconds += time.perf_counter() - start
+        self.finish_seconds += timed(self.slam.finish)[1]
         self.notices += self.slam.take_notices()
 
     def _add(self, event: Event) -> None:
         """As in the node, an event that does not fit is rejected and the run goes on."""
-        start = time.perf_counter()
         try:
-            self.slam.add(event)
+            _, seconds = timed(lambda: self.slam.add(event))
         except InputError as error:
             self.rejected.append(str(error))
             return
@@ -49,11 +46,9 @@ class Replay:
             self.keyframes.append(event)
             self.seconds.append(0.0)
         if self.keyframes:
-            self.seconds[-1] += time.perf_counter() - start
+            self.seconds[-1] += seconds
 
     def _step(self) -> None:
         if self.keyframes:
-            start = time.perf_counter()
-            self.slam.step()
-            self.seconds[-1] += time.perf_counter() - start
+            self.seconds[-1] += timed(self.slam.step)[1]
             self.notices += self.slam.take_notices()

@@ -40,20 +40,22 @@ def best_of(
     """The result of `solve`, and the seconds that the fastest of `repeat` calls took.
 
     An extra first call, of `first_solve` if given (the same solve, showing progress), compiles or
-    loads the kernels. A long one is not wasted: it counts, less the time spent in the compiler.
+    loads the kernels. It is slower for that, so it only counts if it is too long to waste.
     """
-    compiling: list[float] = []
-    with announce_compiling(), event.install_timer("numba:compiler_lock", compiling.append):
-        result, seconds = _timed(first_solve or solve)
-    seconds -= sum(compiling)
-    times = [seconds] if seconds > LONG_SOLVE_SECONDS else []
-    while len(times) < repeat:
-        result, seconds = _timed(solve)
-        times.append(seconds)
+    with announce_compiling():
+        result, seconds = timed(first_solve or solve)
+        times = [seconds] if seconds > LONG_SOLVE_SECONDS else []
+        while len(times) < repeat:
+            result, seconds = timed(solve)
+            times.append(seconds)
     return result, min(times)
 
 
-def _timed(solve: Callable[[], Result]) -> tuple[Result, float]:
-    start = time.perf_counter()
-    result = solve()
-    return result, time.perf_counter() - start
+def timed(call: Callable[[], Result]) -> tuple[Result, float]:
+    """The result of `call`, and the seconds it took besides compiling or loading kernels."""
+    compiling: list[float] = []
+    with event.install_timer("numba:compiler_lock", compiling.append):
+        start = time.perf_counter()
+        result = call()
+        seconds = time.perf_counter() - start
+    return result, seconds - sum(compiling)
