@@ -149,6 +149,29 @@ class _Memory:
         codes = [[value.convert(self.builder, x, FLOATS[64]) for x in column] for column in columns]
         self.store(index, Matrix.gather(self.builder, codes))
 
+    def lanes(self, index: Any) -> Any:
+        """For formulas: a block of `LANES` rows, as one vector `Value` for each column."""
+        return np.array([value.Value(self.builder, code) for code in self.load(index).columns])
+
+    def set_lanes(self, index: Any, numbers: Any) -> None:
+        self.store(index, self._side_by_side(numbers))
+
+    def add_lane_sums(self, index: Any, numbers: Any) -> None:
+        """Add up the lanes of each of `numbers`, which are shaped like a block, onto that block."""
+        columns = np.reshape(numbers, (self.rows, self.kind.columns)).T
+        sums = [self._side_by_side(column).column_sums().columns[0] for column in columns]
+        self.store(index, self.load(index) + Matrix(self.builder, sums, self.rows))
+
+    def like(self, numbers: Any) -> Any:
+        """`numbers` as vectors, in the precision in which these blocks are loaded."""
+        vectors = [value.Value(self.builder, code) for code in self._side_by_side(numbers).columns]
+        return np.reshape(vectors, np.shape(numbers))[()]
+
+    def _side_by_side(self, numbers: Any) -> Matrix:
+        vector = ir.VectorType(FLOATS[self.kind.matrix.bits], value.LANES)
+        columns = (value.convert(self.builder, number, vector) for number in np.ravel(numbers))
+        return Matrix(self.builder, columns, value.LANES)
+
     def address(self, index: Any, row: Any = 0, column: Any = 0) -> Any:
         build, kind = self.builder, self.kind
         index, row, column = (_I64(k) if isinstance(k, int) else k for k in (index, row, column))

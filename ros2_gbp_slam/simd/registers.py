@@ -204,6 +204,18 @@ class Matrix:
         groups = (self.columns[c : c + rows] for c in range(0, len(self.columns), rows))
         return Matrix(self.builder, map(self._sum_lanes, groups), rows)
 
+    def column_sums(self) -> Matrix:
+        """As one column. Halves are added first, which takes no shuffles."""
+        builder, narrow = self.builder, self
+        while narrow.lanes > lanes_for(len(self.columns)):
+            half = narrow.lanes // 2
+            low, high = (
+                Matrix(builder, (_shuffle(builder, c, picks) for c in narrow.columns), half)
+                for picks in (range(half), range(half, 2 * half))
+            )
+            narrow = low + high
+        return Matrix(builder, [narrow._sum_lanes(narrow.columns)], len(self.columns))
+
     def _sum_lanes(self, vectors: list[Any]) -> Any:
         """Lane k of the result is the sum of vector k. There are no more vectors than lanes."""
         builder, kept = self.builder, range(lanes_for(len(vectors)))

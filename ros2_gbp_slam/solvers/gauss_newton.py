@@ -20,8 +20,11 @@ class Problem(LinearSystem, Protocol):
     def linearise(self) -> float:
         """Linearise at the estimate, without damping, and return the sum of squares there."""
 
-    def damp(self, damping: float) -> None:
-        """Called once after each `linearise`. A damping of 1 should about halve a step."""
+    def damp(self, damping: float) -> float | None:
+        """Called once after each `linearise`. A damping of 1 should about halve a step.
+
+        A problem that eliminates variables returns what those would gain by themselves.
+        """
 
     def factor(self) -> None:
         """Rebuild the preconditioner, for the damped linearisation."""
@@ -41,6 +44,8 @@ class Settings:
     products: type  # The precision of CGNR's vectors.
     tolerance: float = 1e-4  # Stop once the cost is estimated to be within this share of a minimum.
     negligible: float = 0.0  # A gain this small is rounding noise.
+    rounding: float = 0.0  # The error of one residual, which blurs comparisons of costs.
+    settled: Callable[[Blocks], bool] | None = None  # A further test for convergence, of the step.
     max_iterations: int = 200
     first_damping: float = 0.0
     least_damping: float = 0.0
@@ -101,20 +106,25 @@ def minimise(
     problem.save()
     iterations, uphill, last_gain, converged = 0, 0, 0.0, False
     while iterations < settings.max_iterations and damping < LARGEST_DAMPING and not converged:
-        problem.damp(damping)
+        eliminated = problem.damp(damping) or 0.0
         enough = settings.tolerance * best + settings.negligible
-        _, gain, solved = stepper.solve(0.01 * enough)
+        _, gain, solved = stepper.solve(0.0 if settings.settled else 0.01 * enough)
+        gain += eliminated
         # Gains shrink about geometrically, so a slow solve has more left than its last gain.
         left = gain * (1 + damping) / (1 - min(gain / last_gain if last_gain else 0, 0.99))
         converged = solved and not uphill and left <= enough
+        if converged and settings.settled:
+            converged = settings.settled(stepper.cgnr.step)
         if converged and left <= 0.1 * enough:
             break
         problem.retract(stepper.cgnr.step)
         before, cost, iterations, last_gain = cost, problem.linearise(), iterations + 1, gain
-        if cost < best:
+        blur = settings.rounding * best**0.5
+        if cost < best + blur:
             problem.save()
             best, uphill = cost, 0
-            damping = max(_relaxed(damping, (before - cost) / gain), settings.least_damping)
+            achieved = (before - cost + blur) / gain if gain else 1.0
+            damping = max(_relaxed(damping, achieved), settings.least_damping)
             if report and report(iterations, cost):
                 break
         elif uphill < settings.patience and not converged and gain > enough:

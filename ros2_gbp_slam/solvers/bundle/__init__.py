@@ -1,0 +1,1 @@
+"""Bundle adjustment by CGNR: of a whole map, and of a sliding window."""

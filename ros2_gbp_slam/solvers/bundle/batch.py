@@ -1,0 +1,100 @@
+"""Bundle adjustment of a whole map."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.graph.bundle import Bundle
+from ros2_gbp_slam.graph.losses import HUBER, NO_GATE
+from ros2_gbp_slam.simd.blocks import Blocks
+from ros2_gbp_slam.solvers.bundle.problem import BundleProblem
+from ros2_gbp_slam.solvers.bundle.scale import restore_scale
+from ros2_gbp_slam.solvers.gauss_newton import Settings, minimise
+from ros2_gbp_slam.solvers.precision import precision_named
+
+
+@dataclass(frozen=True, eq=False)
+class BundleSolution:
+    bundle: Bundle
+    cost: float  # The observations' robust cost, plus half the edges' chi-squared.
+    converged: bool
+    iterations: int  # Gauss-Newton steps.
+    mean_error: float  # Of the observations within the gate, in sigmas.
+    cg_iterations: int
+    factorisations: int
+
+
+def solve_bundle(
+    bundle: Bundle,
+    loss: tuple[float, float] = (HUBER, NO_GATE),
+    precision: str = "mixed",
+    tolerance: float = 1e-5,
+    stop_error: float | None = None,
+    progress: Callable[[int, float], None] | None = None,
+) -> BundleSolution:
+    """Minimise the robust cost of the observations plus half the chi-squared of the edges.
+
+    A component without a prior keeps its first keyframe's pose, and a monocular one its size.
+
+    loss: where Huber's loss turns linear, and the gate, in sigmas (see `graph.losses`).
+    precision: "mixed", "float32" or "float64".
+    tolerance: stop when the cost is estimated to be within this share of its minimum, and no
+        keyframe's step is longer than this share of the landmarks' typical depth.
+    stop_error: or as soon as the mean error is below this many sigmas.
+    progress: called with the steps taken and the mean error.
+    """
+    if not 0 <= tolerance < 1:
+        raise InputError(f"tolerance must be from 0 to below 1, not {tolerance}")
+    problem, mean_error = BundleProblem(bundle, loss, precision_named(precision)), np.inf
+
+    def report(iterations: int, _: float) -> bool:
+        nonlocal mean_error
+        mean_error = problem.mean_error
+        if progress and iterations:
+            progress(iterations, mean_error)
+        return mean_error < (stop_error or 0) and 2 * problem.inliers >= len(bundle.keyframes)
+
+    cost = problem.linearise()
+    settings = settings_for(problem, tolerance)
+    if report(0, cost):
+        settings = replace(settings, max_iterations=0)
+    cost, converged, iterations, *work = minimise(problem, settings, report, cost)
+    poses, points = problem.result()
+    restore_scale(problem, poses, points)
+    solved = replace(bundle, poses=poses, points=points)
+    return BundleSolution(solved, cost / 2, converged, iterations, mean_error, *work)
+
+
+def settings_for(problem: BundleProblem, tolerance: float) -> Settings:
+    """For a problem that has just been linearised."""
+    products = problem.precision.products
+    rounding = float(np.finfo(products).eps) * problem.sharpness
+    return Settings(
+        products,
+        tolerance,
+        negligible=(len(problem.bundle.keyframes) + len(problem.poses)) * (rounding**2 + 1e-16),
+        rounding=rounding,
+        settled=_Stillness(tolerance * problem.depth, tolerance * problem.depth * 1e3),
+        first_damping=0.0,
+        retry_damping=1e-4,
+        patience=0,
+        stale_limit=6,
+    )
+
+
+class _Stillness:
+    """Whether steps have become short, or have stopped shrinking because they are rounding noise.
+
+    A long map can swing by metres at almost no cost, so the cost cannot tell.
+    """
+
+    def __init__(self, short: float, noise: float) -> None:
+        self._short, self._noise, self._last = short, noise, np.inf
+
+    def __call__(self, step: Blocks) -> bool:
+        last, self._last = self._last, float(np.abs(step.data[:, 0, :3]).max())
+        return self._last <= self._short or last <= self._last <= self._noise
