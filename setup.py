@@ -17,6 +17,7 @@ setup(
         "matplotlib>=3.8",
         "numba>=0.61",
         "numpy>=1.26",
+        "opencv-python-headless>=4.5",
         "rich>=13",
         "rosbags>=0.11",
         "scipy>=1.11",

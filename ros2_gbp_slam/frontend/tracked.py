@@ -1,0 +1,43 @@
+"""What the front end says of each frame."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from ros2_gbp_slam.frontend.frames import Depth, Image
+from ros2_gbp_slam.geometry.camera import Camera
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
+
+
+class State(Enum):
+    STARTING = "starting"  # no frame has yet had enough texture and depth
+    TRACKING = "tracking"
+    LOST = "lost"  # the poses are the last that were known
+
+
+@dataclass(frozen=True, eq=False)
+class KeyframeImages:
+    """A keyframe's undistorted images, for dense mapping. It has `depth` or `right`."""
+
+    camera: Camera  # of these images; with a baseline for stereo
+    camera_T_rectified: Floats  # from their frame to the one that poses describe
+    colour: Image  # grey or BGR
+    depth: Depth | None
+    depth_scale: float
+    right: Image | None  # grey
+
+
+@dataclass(frozen=True, eq=False)
+class Tracked:
+    """One frame's result. Poses are those of the colour or left camera's optical frame."""
+
+    stamp: int
+    state: State
+    map_T_camera: Floats  # jumps when a loop closes
+    odom_T_camera: Floats  # never jumps
+    covariance: Floats | None  # against the landmarks in view; None unless tracking
+    is_keyframe: bool
+    grey: Image  # undistorted: the image that the pixels are in
+    ids: Ints  # the landmarks that fixed the pose
+    pixels: Floats  # (n, 2)
+    rejected: Floats  # (m, 2) pixels of landmarks that were found, but disagree with the pose
+    images: KeyframeImages | None = None  # for a keyframe, if `keep_images` is set
