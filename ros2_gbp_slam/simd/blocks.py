@@ -9,6 +9,7 @@ cached on disk. Float16 is a storage format: it is loaded as float32.
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import operator
 from collections.abc import Callable
@@ -46,13 +47,13 @@ def has_float16() -> bool:
 class Blocks:
     """An array of matrices. `data[i, column]` holds a column, followed by any padding."""
 
-    def __init__(self, data: NDArray[Any], rows: int | None = None) -> None:
+    def __init__(self, data: NDArray[Any], rows: int | None = None, address: int = 0) -> None:
         """Share a C-ordered array. It holds matrices transposed, unless they are symmetric."""
         if not data.flags.c_contiguous:
             raise ValueError("blocks need a contiguous array")
         self.count, columns, stride = data.shape
         self.data, self.rows = data, rows or stride
-        self.address = data.ctypes.data
+        self.address = address or data.ctypes.data
         self._numba_type_ = _blocks_type(8 * data.itemsize, self.rows, columns, stride)
 
     @classmethod
@@ -61,10 +62,10 @@ class Blocks:
     ) -> Blocks:
         """Columns are padded to whole registers, which is quicker, unless `packed`."""
         stride = rows if packed else lanes_for(rows)
-        size = count * columns * stride * np.dtype(dtype).itemsize
-        raw = np.empty(size + CACHE_LINE, np.uint8)
-        offset = -raw.ctypes.data % CACHE_LINE
-        return cls(np.ndarray((count, columns, stride), dtype, raw.data, offset), rows)
+        raw = np.empty(count * columns * stride + CACHE_LINE, dtype)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # Quicker than `raw.ctypes`.
+        offset = -address % CACHE_LINE
+        return cls(np.ndarray((count, columns, stride), dtype, raw, offset), rows, address + offset)
 
     @classmethod
     def zeros(cls, count: int, rows: int, columns: int, dtype: DTypeLike = float) -> Blocks:
@@ -185,14 +186,31 @@ class _Memory:
     def store(self, index: Any, matrix: Matrix) -> None:
         matrix.store(self.address(index), self.kind.bits, self.kind.stride)
 
-    def times(self, x: Matrix, index: Any, transposed: bool, onto: Matrix | None = None) -> Matrix:
+    def times(self, x: Matrix, index: Any, transposed: bool) -> Matrix:
         """Numbers are spread across lanes as they are loaded, which takes no shuffles."""
 
         def entry(row: int, column: int) -> Any:
             at = (column, row) if transposed else (row, column)
             return x.repeat(self.builder.load(self.address(index, *at)))
 
-        return x.combine(entry, self.kind.rows if transposed else self.kind.columns, onto)
+        return x.combine(entry, self.kind.rows if transposed else self.kind.columns)
+
+    def accumulate(
+        self, sums: list[Matrix], first: Any, other: _Memory, index: Any
+    ) -> list[Matrix]:
+        """Add block `first + n` times `other[index]`, transposed, to sum n.
+
+        Each number of `other` is loaded once, and few registers are live beside the sums.
+        """
+        build = self.builder
+        for k in range(self.kind.columns):
+            column = (self.address(build.add(first, _I64(n)), 0, k) for n in range(len(sums)))
+            lefts = [Matrix.load(build, at, self.rows, 1, self.kind.stride) for at in column]
+            for c in range(other.rows):
+                weight = lefts[0].repeat(build.load(other.address(index, c, k)))
+                for left, total in zip(lefts, sums, strict=True):
+                    total.columns[c] = left.multiply_add(left.columns[0], weight, total.columns[c])
+        return sums
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -212,6 +230,8 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
         result = emit(*map(wrap, signature.args, values))
         if isinstance(result, Matrix):
             return result.astype(signature.return_type.bits).pack()
+        if isinstance(result, list):
+            return context.make_tuple(builder, signature.return_type, [x.pack() for x in result])
         return context.get_dummy_value() if result is None else result
 
     return lower
@@ -239,6 +259,7 @@ def _function(result: Callable[..., Any], emit: Callable[..., Any]) -> Any:
         lambda _, a, b: typer(a, b),
         lambda _, a, b, c: typer(a, b, c),
         lambda _, a, b, c, d: typer(a, b, c, d),
+        lambda _, a, b, c, d, e: typer(a, b, c, d, e),
     )
     return intrinsic(by_count[result.__code__.co_argcount - 1])
 
@@ -329,10 +350,10 @@ times_transposed = _function(
     lambda x, blocks, i: _M(x.bits, x.rows, blocks.rows),
     lambda x, blocks, i: blocks.times(x, i, transposed=True),
 )
-#: `add_times_transposed(total, x, blocks, i)`: `total + x @ transpose(blocks[i])`, likewise.
-add_times_transposed = _function(
-    lambda total, x, blocks, i: total,
-    lambda total, x, blocks, i: blocks.times(x, i, transposed=True, onto=total),
+#: `accumulate(sums, left, i, right, j)`: a tuple of `sums[n] + left[i + n] @ transpose(right[j])`.
+accumulate = _function(
+    lambda sums, left, i, right, j: sums,
+    lambda sums, left, i, right, j: left.accumulate(sums, i, right, j),
 )
 #: `sum_terms(terms(x, y), y)` is `transpose(x) @ y`. Summing across lanes is slow, so a sum of
 #: such products adds their terms first.

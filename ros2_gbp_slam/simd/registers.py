@@ -121,7 +121,7 @@ class Matrix:
     def _spread(self, vector: Any, lane: int) -> Any:
         return _shuffle(self.builder, vector, [lane] * self.lanes)
 
-    def _multiply_add(self, x: Any, y: Any, to: Any) -> Any:
+    def multiply_add(self, x: Any, y: Any, to: Any) -> Any:
         product = self.builder.fmul(x, y, flags=_FUSE)
         return product if to is None else self.builder.fadd(to, product, flags=_FUSE)
 
@@ -163,14 +163,12 @@ class Matrix:
     def scaled(self, number: Any) -> Matrix:
         return self * self._like([self.repeat(number)])
 
-    def combine(
-        self, weight: Callable[[int, int], Any], count: int, onto: Matrix | None = None
-    ) -> Matrix:
+    def combine(self, weight: Callable[[int, int], Any], count: int) -> Matrix:
         """`count` sums of this matrix's columns: column k has `weight(k, c)` in sum c."""
-        sums = list(onto.columns) if onto else [None] * count
+        sums = [None] * count
         for k, column in enumerate(self.columns):
             for c in range(count):
-                sums[c] = self._multiply_add(column, weight(k, c), sums[c])
+                sums[c] = self.multiply_add(column, weight(k, c), sums[c])
         return self._like(sums)
 
     def __matmul__(self, other: Matrix) -> Matrix:
@@ -280,8 +278,8 @@ class Matrix:
             left[k], right[k] = builder.fmul(left[k], scale), builder.fmul(right[k], scale)
             for c in (c for c in range(self.rows) if c != k):
                 factor = builder.fneg(self._spread(left[c], k))
-                left[c] = self._multiply_add(left[k], factor, left[c])
-                right[c] = self._multiply_add(right[k], factor, right[c])
+                left[c] = self.multiply_add(left[k], factor, left[c])
+                right[c] = self.multiply_add(right[k], factor, right[c])
         return self._like(right)
 
     def carry(self, lever: Matrix, transposed: bool) -> Matrix:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ros2_gbp_slam.simd.blocks import (
     Blocks,
-    add_times_transposed,
+    accumulate,
     invert,
     sum_terms,
     terms,
@@ -17,11 +17,9 @@ from ros2_gbp_slam.simd.blocks import (
     zero,
 )
 from ros2_gbp_slam.simd.jit import inline, kernel
-from ros2_gbp_slam.solvers.pattern import Indices, Pattern
+from ros2_gbp_slam.solvers.pattern import WIDEST_PANEL, Indices, Pattern
 
 Flags = NDArray[np.bool_]
-
-LONGEST_RUN = 16  # Columns applied in one pass. Their blocks must stay in the first-level cache.
 
 
 class BlockCholesky:
@@ -37,7 +35,7 @@ class BlockCholesky:
         self.lower = Blocks.empty(len(pattern.rows) + 1, size, size)
         self.diagonal = Blocks.empty(len(held), size, size)
         self.pivots = Blocks.empty(len(held), size, size)  # The inverse of D.
-        self._weighted = Blocks.empty(LONGEST_RUN, size, size)
+        self._weighted = Blocks.empty(WIDEST_PANEL, size, size)
 
     def clear(self) -> None:
         self.lower.data.fill(0)
@@ -45,10 +43,9 @@ class BlockCholesky:
 
     def factor(self) -> None:
         """Replace `lower` by L and `diagonal` by D."""
-        where = np.full(len(self.held), len(self.lower) - 1, np.uint32)
-        _factor(
-            self.pattern, self.held, self.lower, self.diagonal, self.pivots, self._weighted, where
-        )
+        pattern, work = self.pattern, np.zeros((4, len(self.held) + 1), np.uint32)
+        columns = pattern.starts, pattern.rows, pattern.panel_ends, self.held
+        _factor(*columns, self.lower, self.diagonal, self.pivots, self._weighted, *work)
 
     def solve(self, x: Blocks) -> None:
         """Solve in place, for as many right-hand sides as `x` has columns."""
@@ -57,55 +54,99 @@ class BlockCholesky:
 
 @kernel
 def _factor(
-    pattern: Pattern,
+    starts: Indices,
+    rows: Indices,
+    panel_ends: Indices,
     held: Flags,
     lower: Blocks,
     diagonal: Blocks,
     pivots: Blocks,
     weighted: Blocks,
-    where: Indices,
+    depths: Indices,
+    unused: Indices,
+    waiting: Indices,
+    links: Indices,
 ) -> None:
-    """Left-looking: each column collects the updates from the columns in its row."""
-    starts, rows, entries = pattern.starts, pattern.rows, pattern.row_entries
-    for j in range(len(held)):
-        for p in range(starts[j], starts[j + 1]):
-            where[rows[p]] = p
-        pivot, q, end = diagonal[j], np.int64(pattern.row_starts[j]), pattern.row_starts[j + 1]
-        while q < end:
-            run = _run_length(starts, rows, entries, q, end) if pattern.complete else 1
-            for c in range(run):
-                block = lower[entries[q + c, 1]]
-                weighted[c] = zero(lower) - times_transposed(block, diagonal, entries[q + c, 0])
-                pivot = add_times_transposed(pivot, block, weighted, c)
-            for below in range(1, starts[entries[q, 0] + 1] - entries[q, 1]):
-                target = where[rows[entries[q, 1] + below]]
-                block = lower[target]
-                for c in range(run):
-                    block = add_times_transposed(
-                        block, lower[entries[q + c, 1] + below], weighted, c
-                    )
-                lower[target] = block
-            q += run
-        diagonal[j] = pivot
-        pivots[j] = zero(lower) if held[j] else invert(pivot)
-        for p in range(starts[j], starts[j + 1]):
-            lower[p] = times_transposed(lower[p], pivots, j)
-            where[rows[p]] = len(lower) - 1
+    """Left-looking, by panels. A block's *depth*, counted from the foot of its column, is the same
+    throughout a panel.
+
+    A finished panel has `unused` rows at its foot, and waits in a list at the first of them to
+    update that row's column. Lists hold a panel's first column plus 1, and end with 0.
+    """
+    factor = starts, rows, depths, lower, diagonal, weighted
+    first = 0
+    while first < len(held):
+        end, foot = np.int64(panel_ends[first]), starts[first + 1]
+        for p in range(starts[first], foot):
+            depths[rows[p]] = foot - p
+        for j in range(first, end):
+            while waiting[j]:
+                source, waiting[j] = np.uint32(waiting[j] - 1), links[waiting[j]]
+                left, source_foot = np.int64(unused[source]), starts[source + 1]
+                while left and rows[np.uint32(source_foot - left)] < end:
+                    _update(factor, source, panel_ends[source], left)
+                    left -= 1
+                _wait(starts, rows, source, left, unused, waiting, links)
+        for j in range(first, end):
+            if j > first:
+                _update(factor, np.uint32(first), np.uint32(j), np.int64(depths[j]))
+            pivots[j] = zero(lower) if held[j] else invert(diagonal[j])
+            for p in range(starts[j], starts[j + 1]):
+                lower[p] = times_transposed(lower[p], pivots, j)
+        for p in range(starts[first], foot):
+            depths[rows[p]] = 0
+        below = np.int64(starts[end]) - starts[end - 1]
+        _wait(starts, rows, np.uint32(first), below, unused, waiting, links)
+        first = end
 
 
 @inline
-def _run_length(starts: Indices, rows: Indices, entries: Indices, q: Any, end: int) -> int:
-    """How many entries of a row, from q on, have columns with the same rows further down.
+def _wait(
+    starts: Indices,
+    rows: Indices,
+    panel: Any,
+    left: Any,
+    unused: Indices,
+    waiting: Indices,
+    links: Indices,
+) -> None:
+    if left:
+        row = rows[np.uint32(starts[panel + 1] - left)]
+        unused[panel], links[panel + 1], waiting[row] = left, waiting[row], panel + 1
 
-    A parent has all its child's rows, so it is enough that they have equally many.
-    """
-    run, below = 1, starts[entries[q, 0] + 1] - entries[q, 1]
-    while run < LONGEST_RUN and q + run < end:
-        child, column, block = entries[q + run - 1, 0], entries[q + run, 0], entries[q + run, 1]
-        if column != rows[starts[child]] or starts[column + 1] - block != below:
-            break
-        run += 1
-    return run
+
+@inline
+def _update(factor: Any, first: Any, end: Any, depth: Any) -> None:
+    """Subtract the columns `first:end` from the column that their row at `depth` names."""
+    starts, rows, depths, lower, diagonal, weighted = factor
+    p, foot = np.uint32(starts[first + 1] - depth), starts[first + 1]
+    j = rows[p]
+    pivot = (diagonal[j],)
+    for k in range(first, end):
+        at = starts[k + 1] - depth
+        weighted[k - first] = zero(lower) - times_transposed(lower[at], diagonal, k)
+        pivot = accumulate(pivot, lower, at, weighted, k - first)
+    (diagonal[j],) = pivot
+
+    def target(depth: Any) -> Any:
+        there = depths[rows[np.uint32(foot - depth)]]
+        return np.int64(starts[j + 1]) - there if there else len(lower) - 1
+
+    depth -= 1
+    while depth >= 4:  # Four rows at a time share their loads.
+        a, b, c, d = target(depth), target(depth - 1), target(depth - 2), target(depth - 3)
+        four = lower[a], lower[b], lower[c], lower[d]
+        for k in range(first, end):
+            four = accumulate(four, lower, starts[k + 1] - depth, weighted, k - first)
+        lower[a], lower[b], lower[c], lower[d] = four
+        depth -= 4
+    while depth:
+        a = target(depth)
+        one = (lower[a],)
+        for k in range(first, end):
+            one = accumulate(one, lower, starts[k + 1] - depth, weighted, k - first)
+        (lower[a],) = one
+        depth -= 1
 
 
 @kernel

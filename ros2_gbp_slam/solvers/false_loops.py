@@ -11,11 +11,12 @@ from __future__ import annotations
 import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
+from ros2_gbp_slam.simd.blocks import Blocks
 from ros2_gbp_slam.solvers import edges
 from ros2_gbp_slam.solvers.absorption import Absorption
 from ros2_gbp_slam.solvers.cholesky import Flags
 from ros2_gbp_slam.solvers.corroboration import cycle_costs, group_labels
-from ros2_gbp_slam.solvers.pose_problem import Constraints, Fit, Method, fit
+from ros2_gbp_slam.solvers.pose_problem import Constraints, Fit, Method, fit, pose_blocks
 
 NOMINAL_GATE = {3: 35.4, 6: 43.3}  # By degrees of freedom: chi-squared exceeds it once in 10^7.
 # Stated noise is often far too large. Then the gate is this many times the mean cost of a loop ...
@@ -28,7 +29,7 @@ NEAR_MISS, RETRIALS = 30.0, 3
 
 
 def fit_robustly(
-    constraints: Constraints, is_loop: Flags, start: Floats, method: Method, initialise: bool
+    constraints: Constraints, is_loop: Flags, start: Blocks, method: Method, initialise: bool
 ) -> tuple[Fit, Flags]:
     """The fit of the edges that are kept, and which those are."""
     search = _Search(constraints, is_loop, start, method._replace(complete=True))
@@ -39,7 +40,7 @@ def fit_robustly(
 
 
 class _Search:
-    def __init__(self, constraints: Constraints, is_loop: Flags, start: Floats, method: Method):
+    def __init__(self, constraints: Constraints, is_loop: Flags, start: Blocks, method: Method):
         self.constraints, self.is_loop, self.start, self.method = (
             constraints,
             is_loop,
@@ -62,7 +63,7 @@ class _Search:
         initialise = initialise and bool(self.start_costs.max() > self.nominal)
         result = fit(self.constraints, self.kept, self.start, self.method, initialise)
         # From an optimum, the cost of the new loops is their residuals and the others' changes.
-        errors, costs = self.constraints.errors(result.poses)
+        errors, costs = self.constraints.errors(pose_blocks(result.poses))
         errors.data[~new] -= self.start_errors.data[~new]
         edges.weigh(self.constraints.information, errors, costs)
         settled = self.start_costs[~new].sum()
@@ -77,7 +78,10 @@ class _Search:
         self._seed()
         while True:
             result = self._fit()
-            absorption, costs = Absorption(result.problem), self.constraints.errors(result.poses)[1]
+            absorption, costs = (
+                Absorption(result.problem),
+                self.constraints.errors(pose_blocks(result.poses))[1],
+            )
             gate = self._current_gate(result, costs)
             if not (self._drop(absorption, costs, gate) or self._admit(absorption, costs, gate)):
                 break
@@ -174,7 +178,10 @@ class _Search:
     def _pardon(self, result: Fit) -> Fit:
         """Real errors have heavy tails. A loop is only overconfident, not false, if it misses by
         no more metres and radians than some of the kept ones."""
-        errors, size = self.constraints.errors(result.poses)[0][:, :, 0], result.problem.levers.rows
+        errors, size = (
+            self.constraints.errors(pose_blocks(result.poses))[0][:, :, 0],
+            result.problem.levers.rows,
+        )
         misses = np.column_stack(
             [np.linalg.norm(part, axis=1) for part in np.split(errors, [size], axis=1)]
         )

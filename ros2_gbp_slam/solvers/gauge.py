@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ros2_gbp_slam.geometry import se2, se3
-from ros2_gbp_slam.simd.blocks import Blocks, traced_blocks
+from ros2_gbp_slam.simd.blocks import Blocks, head, traced_blocks
 from ros2_gbp_slam.simd.jit import kernel
 from ros2_gbp_slam.solvers.cholesky import Flags
 from ros2_gbp_slam.solvers.edges import space_of
@@ -100,7 +100,12 @@ def _leave_pose(
 
 
 @kernel
-def leave(poses: Blocks, given: Blocks, anchors: Indices, ranks: Indices, out: Blocks) -> None:
-    """The inverse of `enter`, for poses that have moved."""
+def leave(
+    poses: Blocks, given: Blocks, fixed: Flags, anchors: Indices, ranks: Indices, out: Blocks
+) -> None:
+    """The inverse of `enter`. Anchors and fixed poses keep every bit."""
     for i in range(len(ranks)):
-        _leave_pose(poses, ranks[anchors[i]], ranks[i], given, anchors[i], out, i)
+        if fixed[i] or anchors[i] == i:
+            out[i] = head(given[i], out)
+        else:
+            _leave_pose(poses, ranks[anchors[i]], ranks[i], given, anchors[i], out, i)

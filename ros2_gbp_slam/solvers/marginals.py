@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Floats
-from ros2_gbp_slam.simd.blocks import Blocks, add_times_transposed, times, transpose, zero
+from ros2_gbp_slam.simd.blocks import Blocks, times, times_transposed, transpose, zero
 from ros2_gbp_slam.simd.jit import kernel
 from ros2_gbp_slam.solvers.cholesky import BlockCholesky, Flags
 from ros2_gbp_slam.solvers.pattern import Indices
@@ -52,7 +52,7 @@ def _invert(
                 while rows[p] != rows[first + b]:
                     p += 1
                 sums[a] += times(column[b], lower, p)
-                sums[b] = add_times_transposed(sums[b], column[a], lower, p)
-            pivots[j] = add_times_transposed(pivots[j], column[a], sums, a)
+                sums[b] += times_transposed(column[a], lower, p)
+            pivots[j] += times_transposed(column[a], sums, a)
             lower[first + a] = zero(lower) - transpose(sums[a])
         pivots[j] = (pivots[j] + transpose(pivots[j])) * 0.5

@@ -56,12 +56,19 @@ def elimination_ranks(count: int, edges: NDArray[np.int64]) -> NDArray[np.uint32
 
 
 @inline
-def _enqueue(nodes: Nodes, queue: Indices, i: int, score: int) -> None:
-    node, first = nodes[i], queue[score]
+def _enqueue(nodes: Nodes, queue: Indices, i: int, joined: Any) -> int:
+    """Score a variable by the root of its fill. `joined` of its neighbours are a clique already."""
+    node = nodes[i]
+    fill = node.degree * (node.degree - 1.0) - 0.75 * joined * (joined - 1)
+    if node.weight > 1:  # The fill is shared. This and the 0.75 did best on the public graphs.
+        fill /= math.sqrt(node.weight)
+    score = min(int(2 * math.sqrt(max(fill, 0))), len(nodes))
+    first = queue[score]
     node.score, node.next, node.previous = score, first, NONE
     if first != NONE:
         nodes[first].previous = i
     queue[score] = i
+    return score
 
 
 @inline
@@ -99,7 +106,7 @@ def _list_neighbours(nodes: Nodes, pool: Indices, edges: Indices, queue: Indices
         node.length = node.degree = kept
         if kept < crowd:  # A hub would be rescanned at every step: it goes last instead.
             node.weight = 1
-            _enqueue(nodes, queue, i, kept)
+            _enqueue(nodes, queue, i, 0)
 
 
 @kernel
@@ -226,12 +233,9 @@ def _requeue(nodes: Nodes, pool: Indices, queue: Indices, k: int, first: int, la
     for p in range(first, last):
         node = nodes[pool[p]]
         if node.weight > 0:
-            joined = np.int64(pivot.degree - node.weight)  # Neighbours that need no more fill.
+            joined = np.int64(pivot.degree - node.weight)
             node.degree = min(node.degree + joined, len(nodes))
-            fill = np.int64(node.degree) * (node.degree - 1) - joined * (joined - 1)
-            score = min(int(math.sqrt(max(fill, 0) / node.weight) + 0.6), len(nodes))
-            _enqueue(nodes, queue, pool[p], score)
-            lowest = min(lowest, score)
+            lowest = min(lowest, _enqueue(nodes, queue, pool[p], joined))
             pool[first + pivot.length] = pool[p]
             pivot.length += 1
     return lowest

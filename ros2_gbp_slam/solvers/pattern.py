@@ -14,6 +14,7 @@ from ros2_gbp_slam.solvers.ordering import elimination_ranks
 
 Indices = NDArray[np.uint32]  # Unsigned, so that numba does not check for negative indices.
 
+WIDEST_PANEL = 12  # A panel of a tall column must stay in the second-level cache.
 MAX_BLOCKS = 20_000_000  # 9 GB in 3D. A drive of 100,000 poses needs a few hundred thousand.
 
 
@@ -25,8 +26,9 @@ class Pattern(NamedTuple):
     slots: Indices  # The block of each edge, in the row of its higher end.
     starts: Indices  # Column j has the blocks starts[j]:starts[j + 1] ...
     rows: Indices  # ... in these rows, ascending. The first is its parent.
-    row_starts: Indices  # Row i has the entries row_starts[i]:row_starts[i + 1] ...
-    row_entries: Indices  # ... each a column and a block.
+    # A panel is a few consecutive columns that have the same rows below it.
+    panel_ends: Indices  # For each column, the one after its panel.
+    products: int  # Of blocks, in one factorisation.
     complete: bool
 
 
@@ -37,19 +39,32 @@ def analyse(count: int, edges: Ints, complete: bool = True) -> Pattern:
     """
     ranks = elimination_ranks(count, edges) if complete else np.arange(count, dtype=np.uint32)
     ends = ranks[edges]
-    first, marks, parents, starts, row_starts = np.zeros((5, count + 1), np.uint32)
+    first, marks, parents, starts, panel_ends = np.zeros((5, count + 1), np.uint32)
     following, slots = np.empty((2, len(edges)), np.uint32)
     _link_by_row(ends, first, following)
-    links = ends, first, following, marks, parents, complete
-    blocks = _walk_rows(*links, starts, row_starts, slots[:0], ends[:0], slots)
+    links = ends, first, following, marks, parents, complete, starts
+    blocks = _walk_rows(*links, slots[:0], slots)
     if blocks > MAX_BLOCKS:
         raise InputError(
             f"the graph is too densely connected: its factor would have over {MAX_BLOCKS:,} blocks"
         )
-    rows, row_entries = np.empty(blocks, np.uint32), np.empty((blocks, 2), np.uint32)
+    rows = np.empty(blocks, np.uint32)
     if blocks:
-        _walk_rows(*links, starts, row_starts, rows, row_entries, slots)
-    return Pattern(ranks, ends, slots, starts, rows, row_starts, row_entries, complete)
+        _walk_rows(*links, rows, slots)
+    products = _find_panels(starts, rows, WIDEST_PANEL if complete else 1, panel_ends)
+    return Pattern(ranks, ends, slots, starts, rows, panel_ends, products, complete)
+
+
+@kernel
+def _find_panels(starts: Indices, rows: Indices, widest: int, panel_ends: Indices) -> int:
+    """A parent has all its child's other rows, so it is enough that they have equally many."""
+    products, end, next_height = 0, 0, -1
+    for j in range(len(starts) - 2, -1, -1):
+        height = np.int64(starts[j + 1]) - starts[j]
+        joins = height > 0 and height == next_height + 1 and rows[starts[j]] == j + 1
+        panel_ends[j] = end = end if joins and end - j <= widest else j + 1
+        products, next_height = products + height * (height + 5) // 2, height
+    return products
 
 
 @kernel
@@ -69,9 +84,7 @@ def _walk_rows(
     parents: Indices,
     complete: bool,
     starts: Indices,
-    row_starts: Indices,
     rows: Indices,
-    row_entries: Indices,
     slots: Indices,
 ) -> int:
     """A row's blocks lie on the tree paths up from its edges. Count them, or fill in `rows`.
@@ -86,7 +99,6 @@ def _walk_rows(
             while marks[k] != i:
                 if len(rows):
                     rows[starts[k + 1]] = i
-                    row_entries[blocks, 0], row_entries[blocks, 1] = k, starts[k + 1]
                 elif parents[k] == 0:
                     parents[k] = i
                 marks[k] = i
@@ -94,7 +106,6 @@ def _walk_rows(
                 blocks += 1
                 k = parents[k] if complete else k
             slots[link - 1], link = starts[column + 1] - 1, following[link - 1]
-        row_starts[i + 1] = blocks
     if not len(rows):
         total = 0
         for k in range(len(starts)):

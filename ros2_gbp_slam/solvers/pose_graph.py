@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,8 @@ class PoseGraph:
     information: Floats  # (m, 6, 6) or (m, 3, 3), in metres and radians
     fixed: Flags | None = None  # (n,): poses that must not move
     loops: Flags | None = None  # (m,): edges that may be false; by default all but i to i +- 1
+    _constraints: Constraints = field(init=False, repr=False)  # As the kernels read them.
+    _start: Blocks = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         planar = np.shape(self.poses)[1:] == (3,)
@@ -55,15 +57,19 @@ class PoseGraph:
         for name, array in zip(
             self.__dataclass_fields__,
             (poses, edges, measurements, information, fixed, loops),
-            strict=True,
+            strict=False,
         ):
             array.flags.writeable = False
             object.__setattr__(self, name, array)
+        weight = float(np.einsum("eii->", information))
+        known = edges, pose_blocks(measurements), Blocks(information), fixed, weight
+        object.__setattr__(self, "_constraints", Constraints(*known))
+        object.__setattr__(self, "_start", pose_blocks(poses))
 
     def edge_chi2(self, poses: ArrayLike | None = None) -> Floats:
         """Each edge's chi-squared, at these poses or at the graph's own."""
         at = self.poses if poses is None else checked_numbers("poses", poses, self.poses.shape)
-        return _constraints(self).errors(at)[1]
+        return self._constraints.errors(pose_blocks(at))[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,13 +108,13 @@ def solve_pose_graph(
     if not 0 <= tolerance < 1:
         raise InputError(f"tolerance must be from 0 to below 1, not {tolerance}")
     method = Method(precision_named(precision), preconditioner == "complete", tolerance, progress)
-    constraints, kept = _constraints(graph), np.ones(len(graph.edges), bool)
+    constraints, kept = graph._constraints, np.ones(len(graph.edges), bool)
     if not len(graph.edges):
         return PoseGraphSolution(graph.poses.copy(), 0.0, True, 0, ~kept, 0, 0, 0)
     if robust and graph.loops is not None and graph.loops.any():
-        result, kept = fit_robustly(constraints, graph.loops, graph.poses, method, initialise)
+        result, kept = fit_robustly(constraints, graph.loops, graph._start, method, initialise)
     else:
-        result = fit(constraints, kept, graph.poses, method, initialise)
+        result = fit(constraints, kept, graph._start, method, initialise)
     cost, converged, steps, *work = result.outcome
     size = result.problem.preconditioner.nbytes
     return PoseGraphSolution(result.poses, cost, converged, steps, ~kept, work[0], work[1], size)
@@ -129,7 +135,7 @@ def marginal_covariances(graph: PoseGraph, indices: ArrayLike | None = None) -> 
     if not len(graph.edges):
         return np.zeros((len(wanted), size, size))
     used = np.arange(len(graph.edges), dtype=np.uint32)
-    problem = PoseProblem(_constraints(graph), used, graph.poses, Method(), hold_anchors=True)
+    problem = PoseProblem(graph._constraints, used, graph._start, Method(), hold_anchors=True)
     in_anchor_axes = inverse_diagonal(problem.exact_factor(), problem.pattern.ranks[wanted])
     rotations = (se2 if size == 3 else se3).rotation_matrix(
         problem.poses[problem.pattern.ranks[wanted], :, 0]
@@ -138,14 +144,6 @@ def marginal_covariances(graph: PoseGraph, indices: ArrayLike | None = None) -> 
     axes[:, : rotations.shape[1], : rotations.shape[1]] = rotations
     axes[:, 3:, 3:] = rotations[:, : size - 3, : size - 3]
     return axes.transpose(0, 2, 1) @ in_anchor_axes @ axes
-
-
-def _constraints(graph: PoseGraph) -> Constraints:
-    weight = float(np.einsum("eii->", graph.information))
-    fixed = np.array(graph.fixed)
-    return Constraints(
-        graph.edges, pose_blocks(graph.measurements), Blocks(graph.information), fixed, weight
-    )
 
 
 def _checked_indices(name: str, values: ArrayLike, shape: Any, count: int) -> Ints:

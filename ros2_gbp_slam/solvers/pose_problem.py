@@ -38,12 +38,12 @@ class Constraints(NamedTuple):
     fixed: Flags
     weight: float  # The sum of the information's traces.
 
-    def errors(self, poses: Floats) -> tuple[Blocks, Floats]:
+    def errors(self, poses: Blocks) -> tuple[Blocks, Floats]:
         """Each edge's error at `poses`, and its chi-squared."""
         count, size = len(self.edges), self.information.rows
         errors, costs = Blocks.empty(count, size, 1), np.empty(count)
         known = self.edges, self.measurements, self.information
-        edges.measure(pose_blocks(poses), *known, errors, costs)
+        edges.measure(poses, *known, errors, costs)
         return errors, costs
 
 
@@ -61,7 +61,7 @@ class PoseProblem:
         self,
         constraints: Constraints,
         used: Indices,
-        start: Floats,
+        start: Blocks,
         method: Method,
         hold_anchors: bool = False,
     ) -> None:
@@ -73,26 +73,24 @@ class PoseProblem:
         )
         self.pattern = analyse(count, pairs, method.complete)
         self.gauge = gauge.choose_gauge(self.pattern, constraints.fixed, hold_anchors)
-        self._given = pose_blocks(start)
-        self.poses = Blocks.empty(count, self._given.rows, 1)
-        gauge.enter(self._given, self.gauge.anchors, self.pattern.ranks, self.poses)
-        self._saved = np.empty_like(self.poses.data)
+        self.poses = Blocks.empty(count, self.start.rows, 1)
+        gauge.enter(self.start, self.gauge.anchors, self.pattern.ranks, self.poses)
+        self._saved, self._buffers = self.poses, [self.poses]
         self.descent = Blocks.empty(count, size, 1)
         self.stiffness, self.levers = self._edge_blocks(precision.products)
         self._batch = Blocks.empty(edges.BATCH, size, 1), Blocks.empty(edges.BATCH, size, size)
-        self._before = Blocks.empty(count, self._given.rows, 1)
         self._turns = Blocks.empty(count, self.levers.rows, self.levers.rows)
         self.preconditioner = Preconditioner(self.pattern, size, self.gauge.held, precision)
 
     def solve(self, initialise: bool) -> Outcome:
-        method, heights = self.method, np.diff(self.pattern.starts).astype(float)
+        method = self.method
         blocks = len(self.pattern.rows) + len(self.used) + 2 * len(self.poses)
         settings = Settings(
             method.precision.products,
             method.tolerance,
             negligible=self.constraints.weight * ROUNDING**2,
             max_iterations=MAX_STEPS,
-            stale_limit=int(4 + 0.5 * (heights @ heights) / blocks),
+            stale_limit=int(4 + self.pattern.products / blocks),
             fresh_limit=50 if method.complete else 20_000,
             factor_once=not method.complete,
         )
@@ -113,16 +111,17 @@ class PoseProblem:
 
     def initialise(self) -> float:
         """Take the chordal start if it is better than the present one, and linearise there."""
-        self._before.data[:] = self.poses.data
+        given = self._advance()
+        self.poses.data[:] = given.data
         known = self.used, self.constraints.measurements, self.constraints.information
         chordal.solve_rotations(self.poses, self.pattern, self.gauge.held, *known)
         self._positions.follow_measurements(self.poses, self.constraints.measurements)
         cost = self.linearise()
         if np.isfinite(cost) and not edges.costs_less(
-            self._before, self.pattern.ends, *known, self._batch[0], cost
+            given, self.pattern.ends, *known, self._batch[0], cost
         ):
             return cost
-        self.poses, self._before = self._before, self.poses
+        self.poses = given
         return self.linearise()
 
     @cached_property
@@ -131,10 +130,9 @@ class PoseProblem:
 
     def result(self) -> Floats:
         """The poses, numbered and placed like the `start`."""
-        poses, anchors = np.empty_like(self.start), self.gauge.anchors
-        gauge.leave(self.poses, self._given, anchors, self.pattern.ranks, Blocks(poses[:, None, :]))
-        unmoved = np.flatnonzero(self.constraints.fixed | (anchors == np.arange(len(poses))))
-        poses[unmoved] = self.start[unmoved]
+        poses = np.empty((len(self.start), 7 if self.start.rows == 7 else 3))
+        places = self.constraints.fixed, self.gauge.anchors, self.pattern.ranks
+        gauge.leave(self.poses, self.start, *places, Blocks(poses[:, None, :]))
         return poses
 
     def linearise(self) -> float:
@@ -168,16 +166,25 @@ class PoseProblem:
         self.preconditioner.apply(residual, out)
 
     def retract(self, step: Blocks) -> None:
-        self.poses, self._before = self._before, self.poses
-        edges.retract(self._before, step, self.poses, self._turns)
+        before = self._advance()
+        edges.retract(before, step, self.poses, self._turns)
         if self.method.complete:
-            self._positions.follow_step(self.poses, self._before, step, self._turns)
+            self._positions.follow_step(self.poses, before, step, self._turns)
 
     def save(self) -> None:
-        self._saved[:] = self.poses.data
+        self._saved = self.poses
 
     def restore(self) -> None:
-        self.poses.data[:] = self._saved
+        self.poses = self._saved
+
+    def _advance(self) -> Blocks:
+        """Point `poses` at memory that is free to be written, and return what they were."""
+        before = self.poses
+        if not (free := [b for b in self._buffers if b is not before and b is not self._saved]):
+            free = [Blocks.empty(len(before), before.rows, 1)]
+            self._buffers += free
+        self.poses = free[0]
+        return before
 
 
 class Fit(NamedTuple):
@@ -187,14 +194,14 @@ class Fit(NamedTuple):
 
 
 def fit(
-    constraints: Constraints, used: Flags, start: Floats, method: Method, initialise: bool
+    constraints: Constraints, used: Flags, start: Blocks, method: Method, initialise: bool
 ) -> Fit:
     """Least squares on the `used` edges."""
     indices = np.flatnonzero(used).astype(np.uint32)
     if initialise and not method.complete:  # The chordal start needs a complete pattern.
         exact = PoseProblem(constraints, indices, start, method._replace(complete=True))
         exact.initialise()
-        start, initialise = exact.result(), False
+        start, initialise = pose_blocks(exact.result()), False
     problem = PoseProblem(constraints, indices, start, method)
     outcome = problem.solve(initialise)
     return Fit(problem, outcome, problem.result())

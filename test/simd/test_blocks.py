@@ -18,7 +18,7 @@ def filled(matrices, dtype=float, packed=False):
 def operate(a, column, lever, out):
     x, y, v = a[0], a[1], column[0]
     out[0] = x @ y - x * y + x * v + y * 0.5
-    out[1] = blocks.times(x, a, 1) + blocks.add_times_transposed(y, x, a, 1)
+    out[1] = blocks.times(x, a, 1) + blocks.accumulate((x, y), a, 0, a, 1)[1]
     out[2] = blocks.transpose(x) + blocks.sum_terms(blocks.terms(x, y), y)
     out[3] = blocks.invert(blocks.times_transposed(x, a, 0) + blocks.identity(a))
     out[4] = blocks.scale_columns(x, v) + blocks.diagonal_matrix(blocks.diagonal(y))
@@ -47,7 +47,7 @@ def test_operations_match_numpy(size, dtype, packed):
     total = operate(*(filled(array, dtype, packed) for array in inputs), out)
     expected = [
         x @ y - x * y + x * v + y / 2,
-        x @ y + y + x @ y.T,
+        x @ y + y + y @ y.T,
         x.T + x.T @ y,
         np.linalg.inv(x @ x.T + np.eye(size)),
         x * v.T + np.diag(np.diag(y)),

@@ -6,7 +6,7 @@ import pytest
 from ros2_gbp_slam.geometry import se2, se3
 from ros2_gbp_slam.simulation.pose_graph import simulate_pose_graph, with_false_loops
 from ros2_gbp_slam.solvers.absorption import Absorption
-from ros2_gbp_slam.solvers.pose_graph import PoseGraph, _constraints, solve_pose_graph
+from ros2_gbp_slam.solvers.pose_graph import PoseGraph, solve_pose_graph
 from ros2_gbp_slam.solvers.pose_problem import Method, fit
 
 both_spaces = pytest.mark.parametrize("planar", [True, False])
@@ -29,11 +29,11 @@ def test_rejects_30_percent_false_loops_and_keeps_the_true_ones(planar, stated, 
 @both_spaces
 def test_the_cost_of_absorbing_a_loop_is_what_solving_again_finds(planar):
     graph, _ = simulate_pose_graph(200, planar, position_noise=2e-3, rotation_noise=1e-3)
-    constraints, loops = _constraints(graph), np.flatnonzero(graph.loops)[::7]
+    constraints, loops = graph._constraints, np.flatnonzero(graph.loops)[::7]
 
     def without(edge):
         used = np.arange(len(graph.edges)) != edge
-        return fit(constraints, used, graph.poses, Method(tolerance=1e-10), True)
+        return fit(constraints, used, graph._start, Method(tolerance=1e-10), True)
 
     whole, others = without(-1), [without(loop) for loop in loops]
     expected = [whole.outcome.cost - other.outcome.cost for other in others]

@@ -8,7 +8,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from ros2_gbp_slam.geometry.matrices import mirrored, pack, unpack
-from ros2_gbp_slam.simd.blocks import Blocks, add_times_transposed, traced_blocks, transpose, zero
+from ros2_gbp_slam.simd.blocks import Blocks, accumulate, traced_blocks, transpose, zero
 from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.solvers.bundle.jacobians import View, strain_jacobian, whitener, wrench
@@ -85,7 +85,7 @@ def _add_products(columns: Blocks, i: int, j: int, lanes: int, out: Blocks, slot
         lanes &= lanes - 1
         for axis in range(3):
             left, right = (3 * i + axis) * LANES + lane, (3 * j + axis) * LANES + lane
-            block = add_times_transposed(block, columns[left], columns, right)
+            (block,) = accumulate((block,), columns, left, columns, right)
     out[slot] = block
 
 
