@@ -8,9 +8,16 @@ from ros2_gbp_slam.errors import InputError
 T = TypeVar("T")
 
 
-def setting(default: T, description: str, low: float | None = None, high: float | None = None) -> T:
-    """A dataclass field with its description and, for a number, its range."""
-    return field(default=default, metadata={"description": description, "low": low, "high": high})
+def setting(
+    default: T,
+    description: str,
+    low: float | None = None,
+    high: float | None = None,
+    choices: tuple[str, ...] = (),
+) -> T:
+    """A dataclass field with its description, and a number's range or a word's choices."""
+    metadata = {"description": description, "low": low, "high": high, "choices": choices}
+    return field(default=default, metadata=metadata)
 
 
 def check_settings(settings: Any) -> None:
@@ -22,6 +29,8 @@ def check_settings(settings: Any) -> None:
         low, high = each.metadata["low"], each.metadata["high"]
         if low is not None and not low <= value <= high:
             raise InputError(f"{each.name} is {value!r}, outside its range of {low:g} to {high:g}")
+        if (choices := each.metadata["choices"]) and value not in choices:
+            raise InputError(f"{each.name} must be one of {', '.join(choices)}, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,9 @@ class Config:
     tile_bytes: int = setting(262_144, "Memory of one tile, in bytes.", 8192, 2**26)
     sleep_threshold: float = setting(
         3e-4, "Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.", 0.0, 1.0
+    )
+    precision: str = setting(
+        "mixed", "Arithmetic of the CGNR solvers.", choices=("mixed", "float32", "float64")
     )
 
     def __post_init__(self) -> None:

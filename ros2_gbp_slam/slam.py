@@ -1,5 +1,6 @@
 """The whole algorithm. The node, the command line and Python users all drive this class."""
 
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -10,7 +11,7 @@ from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.camera import Camera
-from ros2_gbp_slam.geometry.matrices import Ints
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Event, Keyframe, Loop, Observations, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.triangulation import retriangulate
@@ -20,13 +21,16 @@ from ros2_gbp_slam.mapping.snapshot import Estimate, Pages, Snapshot
 from ros2_gbp_slam.mapping.waiting import WaitingRoom
 
 MOST_FINAL_ROUNDS = 50
+LEAST_PAUSE = 0.5  # seconds without a change, after which the whole map is refined
+PAUSE_IN_SOLVES = 5.0  # or this many times the last solve's time, so that a large map waits longer
 
 
 class Slam:
     """A map that grows by events and improves by steps. One thread owns it.
 
-    With `background`, `step` does not wait for loop solves. Without, and without time budgets,
-    the same calls give the same map every time.
+    With `background`, `step` does not wait for loop solves, and a pause in the events starts the
+    refinement that `finish` does. Without it, and without time budgets, the same calls give the
+    same map every time.
     """
 
     def __init__(
@@ -37,10 +41,11 @@ class Slam:
         self.gbp = BeliefPropagation(self.graph, config)
         self._notices: list[str] = []
         self._intake, self._waiting = Intake(self.graph, config), WaitingRoom()
-        self._loops = LoopCloser(self.graph, config.loss, self._notices)
+        self._loops = LoopCloser(self.graph, config, self._notices)
         self._keyframe_pages = Pages(self.graph.keyframes)
         self._landmark_pages = Pages(self.graph.landmarks)
         self._seen_again: list[Ints] = []  # landmarks with new observations
+        self._changed_at: float | None = None  # None if nothing is new since the last refinement
 
     def add(self, event: Event) -> None:
         """Take in one event, or raise `InputError` and change nothing."""
@@ -65,9 +70,14 @@ class Slam:
                 self._loops.submit(event, ends)
             case _:
                 raise InputError(f"{type(event).__name__} is not an event")
+        if not isinstance(event, Camera):  # drivers repeat it
+            self._changed_at = time.monotonic()
 
     def step(self, seconds: float | None = None) -> bool:
         """Attend to loops, then run one round of GBP. Returns whether work remains."""
+        pause = max(LEAST_PAUSE, PAUSE_IN_SOLVES * self._loops.solve_seconds)
+        if self._background and not self._loops.busy:
+            self._refine_after(pause)
         self._close_loops(wait=not self._background)
         suspects = np.concatenate([np.empty(0, np.int64), *self._seen_again])
         self._seen_again.clear()
@@ -76,10 +86,12 @@ class Slam:
         retriangulate(self.graph.tables, suspects, self.config.loss)
         self._keyframe_pages.mark(latest.keyframes)
         self._landmark_pages.mark(latest.landmarks)
-        return self.gbp.arena.any_awake or self._loops.busy
+        refinement_to_come = self._background and self._changed_at is not None
+        return self.gbp.arena.any_awake or self._loops.busy or refinement_to_come
 
     def finish(self) -> None:
-        """Land every loop, and step until the map has settled."""
+        """Land every loop, refine the whole map, and step until it has settled."""
+        self._refine_after(0.0)
         self._drain_loops()
         for _ in range(MOST_FINAL_ROUNDS):
             if not self.step():
@@ -95,6 +107,15 @@ class Slam:
         tables = self._keyframe_pages.freeze(), self._landmark_pages.freeze()
         return Snapshot(latest, self._loops.loops, self._loops.rejected, *counts, *tables)
 
+    def poses(self, stamps: ArrayLike) -> Floats:
+        """These keyframes' map_T_camera as they now stand. Only the owning thread may ask."""
+        indices = [self._intake.keyframe(stamp) for stamp in np.ravel(stamps).tolist()]
+        return self.graph.keyframes.rows["pose"][indices]
+
+    def positions(self, ids: ArrayLike) -> Floats:
+        """Likewise for landmarks."""
+        return self.graph.landmarks.rows["position"][self._intake.landmarks(np.ravel(ids))]
+
     def statistics(self) -> dict[str, int | float]:
         """Figures for a report. This takes a pass over the whole map."""
         bundle, arena = self.graph.to_bundle(), self.gbp.arena
@@ -108,6 +129,7 @@ class Slam:
             "waiting_observation_sets": len(self._waiting),
             "iterations": self.gbp.iterations,
             "rollbacks": self.gbp.rollbacks,
+            "global_solves": self._loops.solves,
             "tiles": len(arena),
             "awake_tiles": int(arena.headers()["awake"].sum()),
             "bytes": self.graph.nbytes + arena.memory.nbytes,
@@ -131,8 +153,12 @@ class Slam:
         self._landmark_pages.mark(orphans)
 
     def remove_landmarks(self, ids: ArrayLike) -> None:
-        self._drain_loops()
+        """Their observations go with them."""
         self._landmark_pages.mark(self._intake.remove_landmarks(np.ravel(ids)))
+
+    def merge_landmarks(self, kept: ArrayLike, dropped: ArrayLike) -> None:
+        """Each of `dropped` hands its observations to its partner in `kept`, and is removed."""
+        self._landmark_pages.mark(self._intake.merge_landmarks(np.ravel(kept), np.ravel(dropped)))
 
     def _admit_waiting(self) -> None:
         for event in self._waiting.release(self._intake.latest_stamp) if self.camera else []:
@@ -140,6 +166,11 @@ class Slam:
                 self.add(event)
             except InputError as error:
                 self._notices.append(f"dropped observations at {stamp_text(event.stamp)}: {error}")
+
+    def _refine_after(self, pause: float) -> None:
+        if self._changed_at is not None and time.monotonic() - self._changed_at >= pause:
+            self._changed_at = None
+            self._loops.request_refinement()
 
     def _close_loops(self, wait: bool) -> None:
         if self._loops.advance(wait):

@@ -1,6 +1,5 @@
 """Estimates on their way between the graph, which holds the accepted ones, and the tiles."""
 
-import numpy as np
 
 from ros2_gbp_slam.gbp.beliefs import localise
 from ros2_gbp_slam.geometry.matrices import Ints

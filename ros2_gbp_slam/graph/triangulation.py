@@ -4,12 +4,12 @@ import numpy as np
 
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.camera import bearing
-from ros2_gbp_slam.geometry.matrices import Floats, Ints, vector
+from ros2_gbp_slam.geometry.matrices import Ints, vector
 from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.losses import robust_cost
 from ros2_gbp_slam.graph.tables import NONE, Records, record
 from ros2_gbp_slam.simd.jit import inline, kernel
-from ros2_gbp_slam.simd.trace import Memory, Record, traced
+from ros2_gbp_slam.simd.trace import Record, traced
 from ros2_gbp_slam.simd.value import Number, maximum, select
 
 SUSPECT_ERROR = 10.0  # in sigmas: a landmark with such an observation gets a second look

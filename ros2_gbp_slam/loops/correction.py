@@ -1,11 +1,13 @@
-"""The solve behind a loop closure. It works on a copy of the map, on any thread."""
+"""The solves of the whole map. They work on a copy of it, on any thread."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.geometry import se3
+from ros2_gbp_slam.solvers.bundle.batch import solve_bundle
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.loops.covisibility import covisibility_edges
@@ -20,28 +22,35 @@ class Correction:
     poses: Floats
     points: Floats
     rejected: Mask  # for each edge
+    moved: bool = True
+
+
+def refine(bundle: Bundle, config: Config) -> Correction:
+    """Bundle adjustment by CGNR. It straightens the long, gentle bends that GBP is slow at."""
+    solved = solve_bundle(bundle, config.loss, config.precision).bundle
+    return Correction(solved.poses, solved.points, np.zeros(len(bundle.edges.pairs), bool))
 
 
 def correct(
-    bundle: Bundle, order: Ints, loops: Mask, live: Mask, loss: tuple[float, float]
+    bundle: Bundle, order: Ints, loops: Mask, live: Mask, config: Config
 ) -> Correction:
-    """Decide which loops to believe, and bend the map to them.
+    """Decide which loops to believe, bend the map to them, and refine it.
 
     `order` lists the keyframes by time. Of the bundle's edges, `loops` may be rejected, and `live`
     are those that the map already obeys: if that stays so, nothing moves.
     """
-    edges = Edges.joined(bundle.edges, covisibility_edges(bundle, loss))
+    edges = Edges.joined(bundle.edges, covisibility_edges(bundle, config.loss))
     rejectable = np.pad(loops, (0, len(edges.pairs) - len(loops)))
     edges = Edges.joined(edges, _bridges(bundle.poses, order, edges.pairs[~rejectable]))
-    poses, rejected = _solve(bundle.poses, order[0], edges, loops)
+    poses, rejected = _solve(bundle.poses, order[0], edges, loops, config.precision)
     if np.array_equal(~rejected, live):
-        return Correction(bundle.poses, bundle.points, rejected)
+        return Correction(bundle.poses, bundle.points, rejected, moved=False)
     anchors = np.full(len(bundle.points), len(poses))
     anchors[bundle.landmarks] = bundle.keyframes
     moves = np.vstack([se3.compose(poses, se3.inverse(bundle.poses)), se3.IDENTITY])
     points = se3.transform_points(moves[anchors], bundle.points)
     bent = replace(bundle, poses=poses, points=points, edges=bundle.edges[~rejected])
-    return Correction(bent.poses, bent.points, rejected)
+    return replace(refine(bent, config), rejected=rejected)
 
 
 def _bridges(poses: Floats, order: Ints, pairs: Ints) -> Edges:
@@ -60,7 +69,7 @@ def _bridges(poses: Floats, order: Ints, pairs: Ints) -> Edges:
     return Edges(gaps, steps, np.eye(6) / sigmas[:, None] ** 2)
 
 
-def _solve(poses: Floats, first: int, edges: Edges, loops: Mask) -> tuple[Floats, Mask]:
+def _solve(poses: Floats, first: int, edges: Edges, loops: Mask, precision: str) -> tuple[Floats, Mask]:
     """The world is one more pose, fixed. It holds the gauge if there are priors."""
     size = len(poses) + 1
     fixed = np.arange(size) == size - 1
@@ -73,5 +82,5 @@ def _solve(poses: Floats, first: int, edges: Edges, loops: Mask) -> tuple[Floats
         fixed,
         np.pad(loops, (0, len(edges.pairs) - len(loops))),
     )
-    solution = solve_pose_graph(graph, robust=True)
+    solution = solve_pose_graph(graph, precision, robust=True)
     return solution.poses[:-1], solution.rejected[: len(loops)]

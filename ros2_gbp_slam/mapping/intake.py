@@ -12,6 +12,7 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Keyframe, Observations, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import Sensor, calibration
+from ros2_gbp_slam.graph.links import observations_of
 
 MOST_KEYFRAMES = 1_000_000
 MOST_OBSERVATIONS = 30_000_000
@@ -41,6 +42,13 @@ class Intake:
         if stamp not in self._keyframes:
             raise InputError(f"unknown keyframe {stamp_text(stamp)}")
         return self._keyframes[stamp]
+
+    def landmarks(self, ids: Ints) -> Ints:
+        """Their indices in the graph."""
+        indices = self._find_landmarks(ids)
+        if (indices < 0).any():
+            raise InputError(f"unknown landmark {ids[indices < 0][0]}")
+        return indices
 
     def add_keyframe(self, event: Keyframe) -> int:
         """It starts at the front end's step from the keyframe before."""
@@ -100,13 +108,32 @@ class Intake:
 
     def remove_landmarks(self, ids: Ints) -> Ints:
         """Returns their indices."""
-        indices = self._find_landmarks(ids)
-        if (indices < 0).any():
-            raise InputError(f"unknown landmark {ids[indices < 0][0]}")
+        indices = self.landmarks(ids)
         self._graph.remove_landmarks(indices)
         for each in set(ids.tolist()):
             del self._landmarks[each]
         return indices
+
+    def merge_landmarks(self, kept: Ints, dropped: Ints) -> Ints:
+        """Returns the indices of the dropped. A keyframe that saw both keeps one observation."""
+        if len(kept) != len(dropped):
+            raise InputError(f"{len(kept)} landmarks to keep, but {len(dropped)} to drop")
+        if len(np.unique(dropped)) < len(dropped) or np.isin(dropped, kept).any():
+            raise InputError("a landmark can be dropped only once, and cannot also be kept")
+        graph, heirs, ending = self._graph, self.landmarks(kept), self.landmarks(dropped)
+        tracks = np.concatenate([np.unique(heirs), ending])
+        following = graph.observations.rows["next_of_landmark"]
+        seen = graph.observations.rows[observations_of(graph.landmarks.rows, tracks, following)]
+        heir_of = dict(zip(ending.tolist(), heirs.tolist(), strict=True))
+        owners = np.array([heir_of.get(each, each) for each in seen["landmark"].tolist()], np.int64)
+        first = np.unique(owners << 32 | seen["keyframe"], return_index=True)[1]
+        passed = first[owners[first] != seen["landmark"][first]]
+        passed = passed[np.argsort(seen["keyframe"][passed], kind="stable")]
+        seen = seen[passed]
+        graph.add_observations(
+            seen["keyframe"], owners[passed], seen["measurement"], seen["sensor"], seen["weight"]
+        )
+        return self.remove_landmarks(dropped)
 
     def _find_landmarks(self, ids: Ints) -> Ints:
         """-1 for those that are unknown."""

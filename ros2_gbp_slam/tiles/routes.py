@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from ros2_gbp_slam.geometry.matrices import Ints
 from ros2_gbp_slam.graph.tables import Records, record
 from ros2_gbp_slam.simd.jit import inline, kernel
-from ros2_gbp_slam.simd.trace import Record, traced
 from ros2_gbp_slam.simd.rows import splice
+from ros2_gbp_slam.simd.trace import Record, traced
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.layout import (
     BELIEF_LANES,
