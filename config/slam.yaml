@@ -17,6 +17,8 @@
     tile_bytes: 262144
     # Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.
     sleep_threshold: 0.0003
+    # Arithmetic of the CGNR solvers.
+    precision: "mixed"
     # Seconds that a keyframe waits for its landmarks before it goes on alone.
     landmark_timeout: 0.25
     # Seconds that a loop or landmarks wait for a keyframe that they name.

@@ -1,6 +1,5 @@
 """Estimates on their way between the graph, which holds the accepted ones, and the tiles."""
 
-
 from ros2_gbp_slam.gbp.beliefs import localise
 from ros2_gbp_slam.geometry.matrices import Ints
 from ros2_gbp_slam.graph.losses import NO_GATE

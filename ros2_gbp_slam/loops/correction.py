@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.geometry import se3
-from ros2_gbp_slam.solvers.bundle.batch import solve_bundle
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.loops.covisibility import covisibility_edges
+from ros2_gbp_slam.solvers.bundle.batch import solve_bundle
 from ros2_gbp_slam.solvers.pose_graph import PoseGraph, solve_pose_graph
 
 Mask = NDArray[np.bool_]
@@ -31,9 +31,7 @@ def refine(bundle: Bundle, config: Config) -> Correction:
     return Correction(solved.poses, solved.points, np.zeros(len(bundle.edges.pairs), bool))
 
 
-def correct(
-    bundle: Bundle, order: Ints, loops: Mask, live: Mask, config: Config
-) -> Correction:
+def correct(bundle: Bundle, order: Ints, loops: Mask, live: Mask, config: Config) -> Correction:
     """Decide which loops to believe, bend the map to them, and refine it.
 
     `order` lists the keyframes by time. Of the bundle's edges, `loops` may be rejected, and `live`
@@ -69,7 +67,9 @@ def _bridges(poses: Floats, order: Ints, pairs: Ints) -> Edges:
     return Edges(gaps, steps, np.eye(6) / sigmas[:, None] ** 2)
 
 
-def _solve(poses: Floats, first: int, edges: Edges, loops: Mask, precision: str) -> tuple[Floats, Mask]:
+def _solve(
+    poses: Floats, first: int, edges: Edges, loops: Mask, precision: str
+) -> tuple[Floats, Mask]:
     """The world is one more pose, fixed. It holds the gauge if there are priors."""
     size = len(poses) + 1
     fixed = np.arange(size) == size - 1
