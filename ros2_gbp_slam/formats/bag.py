@@ -2,11 +2,11 @@
 
 import array
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from rosbags import interfaces
@@ -25,13 +25,11 @@ from ros2_gbp_slam.formats.messages import (
     decode_pose,
     decode_stamp,
 )
-from ros2_gbp_slam.formats.recording import Recording, Trajectory
+from ros2_gbp_slam.formats.recording import OnReject, Recording, Trajectory, refuse
 from ros2_gbp_slam.formats.sequencer import QueueSettings, Sequencer
 from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.graph.events import Event, Keyframe, Observations
-
-OnReject = Callable[[InputError], None]
 
 STORAGES = {"mcap": StoragePlugin.MCAP, "sqlite3": StoragePlugin.SQLITE3}
 
@@ -67,7 +65,7 @@ def read_bag(path: Path | str, on_reject: OnReject | None = None) -> Recording:
 
     A bad message goes to `on_reject` and is skipped; without `on_reject` it raises InputError.
     """
-    path, on_reject = Path(path), on_reject or _raise
+    path, on_reject = Path(path), on_reject or refuse
     with open_bag(path) as reader:
         topics = find_topics(path, reader)
         counts = {topic: reader.topics[name].msgcount for name, topic in topics.items()}
@@ -162,10 +160,6 @@ def _naming_damage(path: object) -> Iterator[None]:
         yield
     except Exception as error:  # Each storage and codec underneath has errors of its own.
         raise InputError(f"{path}: not a readable ROS 2 bag: {error}") from error
-
-
-def _raise(error: InputError) -> NoReturn:
-    raise error
 
 
 def _decode(

@@ -8,7 +8,7 @@ import numpy as np
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.recording import Recording, Trajectory
 from ros2_gbp_slam.formats.text import Lines
-from ros2_gbp_slam.formats.trajectory import read_trajectory, stamps_from_ids
+from ros2_gbp_slam.formats.trajectory import read_ground_truth, read_trajectory, stamps_from_ids
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.graph.events import (
     LARGEST_ID,
@@ -59,7 +59,7 @@ def read_stereo_tracks(path: Path | str) -> Recording:
         events.append(Keyframe(stamp, pose))
         if stamp in observations:
             events.append(observations[stamp])
-    truth = read_trajectory(files.ground_truth) if files.ground_truth else None
+    truth = read_ground_truth(files.ground_truth) if files.ground_truth else None
     return Recording(events, len(odometry.stamps), truth)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 
 MAX_BYTES = 2**30
+LAST_STAMP = 2**31 * 10**9 - 1  # Of a ROS message, in nanoseconds.
+_CSV_MARKS = str.maketrans(',;"', "   ")
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Lines:
     @classmethod
     def read(cls, path: Path) -> Lines:
         """Read `path`, which must not be empty."""
-        lines = [line.partition("#")[0].strip() for line in _read_text(path).split("\n")]
+        lines = [line.partition("#")[0].strip() for line in read_text(path).split("\n")]
         numbers = np.flatnonzero(np.fromiter(map(bool, lines), bool, len(lines))) + 1
         if not len(numbers):
             raise InputError(f"{path} holds no data")
@@ -47,7 +50,30 @@ class Lines:
             words = line.split()
             if not line[0].isalpha() or 2 * sum(map(_is_number, words)) > len(words):
                 return self[row:]
+        if not self.text:
+            raise InputError(f"{self.path} holds no data")
         raise self.error(0, f"expected numbers, found {_quote(self.text[0])}")
+
+    def without_commas(self) -> Lines:
+        """The same lines with spaces between their values, for a CSV file."""
+        text = [line.translate(_CSV_MARKS).strip() for line in self.text]
+        return Lines(self.path, text, self.numbers)[np.flatnonzero(list(map(bool, text)))]
+
+    def stamps(self, unit: int) -> Ints:
+        """Each line's first value, a time in `unit` nanoseconds, as nanoseconds to the digit."""
+        stamps = np.empty(len(self), np.int64)
+        for row, line in enumerate(self.text):
+            word = line.split(maxsplit=1)[0]
+            try:
+                stamp = (Decimal(word) * unit).quantize(1)
+                valid = 0 <= stamp <= LAST_STAMP
+            except ArithmeticError:
+                valid = False
+            if not valid:
+                name = "seconds" if unit > 1 else "nanoseconds"
+                raise self.error(row, f"{_quote(word)} is not a time in {name}")
+            stamps[row] = int(stamp)
+        return stamps
 
     def words(self) -> Lines:
         """The same text with a word on each line, for numbers that may be wrapped in any way."""
@@ -103,10 +129,12 @@ def format_rows(*columns: NDArray[Any]) -> str:
     return "".join([" ".join(row) + "\n" for row in zip(*fields, strict=True)])
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path, limit: int | None = None) -> str:
+    """The text of a file of at most `limit` bytes."""
+    limit = limit or MAX_BYTES
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is larger than the limit of {limit >> 20} MiB")
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error

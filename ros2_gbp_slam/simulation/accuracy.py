@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.recording import Trajectory
+from ros2_gbp_slam.formats.recording import Trajectory, nearest_stamps
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 
 MAX_GAP_NS = 20_000_000
@@ -32,12 +32,11 @@ class Accuracy:
 
 def measure_accuracy(estimate: Trajectory, truth: Trajectory, align: bool = True) -> Accuracy:
     """Pair each pose with the true one nearest in time, then fit a rigid motion if `align`."""
-    midpoints = truth.stamps[:-1] + np.diff(truth.stamps) // 2
-    nearest = np.searchsorted(midpoints, estimate.stamps)
+    nearest = nearest_stamps(estimate.stamps, truth.stamps)
     paired = abs(truth.stamps[nearest] - estimate.stamps) <= MAX_GAP_NS
     if not paired.any():
         raise InputError(
-            f"no keyframe is within {MAX_GAP_NS / 1e6:g} ms of a ground-truth pose, "
+            f"no pose is within {MAX_GAP_NS / 1e6:g} ms of a ground-truth pose, "
             f"which span {truth.stamps[0] / 1e9:.3f} s to {truth.stamps[-1] / 1e9:.3f} s"
         )
     positions, true_positions = estimate.poses[paired, :3], truth.poses[nearest[paired], :3]

@@ -38,7 +38,7 @@ def test_the_three_layouts_agree(tmp_path, text):
         ("1,0,0,0,0,0,0,1", "line 1: found 1 values"),
         ("1 0 0 0 0 0 0 1\n2 0 0 0 0 0 0 0", "line 2: the quaternion"),
         ("1 0 0 0 0 0 0 1\n1 0 0 0 0 0 0 1", "line 2: an earlier pose"),
-        ("1403636579758555392 0 0 0 0 0 0 1", "not in seconds"),
+        ("1403636579758555392 0 0 0 0 0 0 1", "not a time in seconds"),
         (f"{STILL}\n-{STILL}", "line 2: .* not a rotation"),
         (f"{STILL}\n2{STILL}", "line 2: .* not a rotation"),
         (f"0 {STILL} 1 2 3 1", "row-major"),

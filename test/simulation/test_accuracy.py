@@ -34,5 +34,5 @@ def test_poses_pair_with_the_nearest_in_time_and_not_across_gaps():
     truth = trajectory(np.diag([1, 2, 3]), [0, 10 * MS, 500 * MS])
     estimate = trajectory(np.zeros((4, 3)), [4 * MS, 6 * MS, 250 * MS, 519 * MS])
     assert measure_accuracy(estimate, truth, align=False).errors.tolist() == [1, 2, 3]
-    with pytest.raises(InputError, match="no keyframe is within 20 ms"):
+    with pytest.raises(InputError, match="no pose is within 20 ms"):
         measure_accuracy(trajectory(np.zeros((1, 3)), [521 * MS]), truth)
