@@ -2,7 +2,7 @@
 /**:
   ros__parameters:
     # GBP iterations in one round.
-    iterations: 20
+    iterations: 12
     # Noise of an observation that states none, in pixels.
     pixel_sigma: 1.0
     # Noise of a depth of 1 m, in metres. It grows with the depth squared.

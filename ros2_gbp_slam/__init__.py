@@ -1,1 +1,36 @@
-"""Visual SLAM for ROS 2 by Gaussian belief propagation."""
+"""Visual SLAM for ROS 2 by Gaussian belief propagation.
+
+The names in `__all__` are the Python API. Each loads on first use, since importing numba takes a
+while and the command line should start at once.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "adjust": ["adjust_bundle"],
+    "config": ["Config"],
+    "errors": ["InputError"],
+    "formats.bundle": ["read_bundle", "write_bundle"],
+    "formats.g2o": ["read_g2o", "write_g2o"],
+    "formats.stereo_tracks": ["read_stereo_tracks"],
+    "geometry.camera": ["Camera"],
+    "graph.bundle": ["Bundle"],
+    "graph.events": ["Keyframe", "Loop", "Observations"],
+    "simulation.drive": ["simulate_drive"],
+    "slam": ["Slam"],
+    "solvers.bundle.batch": ["solve_bundle"],
+    "solvers.pose_graph": ["PoseGraph", "marginal_covariances", "solve_pose_graph"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

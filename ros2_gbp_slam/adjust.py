@@ -11,6 +11,7 @@ from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
+from ros2_gbp_slam.graph.factors import Sensor
 from ros2_gbp_slam.graph.gauge import restore_gauge
 from ros2_gbp_slam.graph.losses import NO_GATE
 from ros2_gbp_slam.graph.triangulation import retriangulate
@@ -33,10 +34,16 @@ class Adjustment:
 
     @cached_property
     def outliers(self) -> NDArray[np.bool_]:
-        """Which observations were rejected."""
-        beyond = self.bundle.reprojection_errors() * self.bundle.weights > self.gate
-        behind = self.bundle.points_in_cameras()[:, 2] <= 0
-        return np.asarray(beyond | (behind & (self.gate < NO_GATE)))
+        """Which observations were rejected.
+
+        A landmark fits any single pixel, so one that is left alone by its rejected fellows goes too.
+        """
+        bundle = self.bundle
+        beyond = bundle.reprojection_errors() * bundle.weights > self.gate
+        beyond |= (bundle.points_in_cameras()[:, 2] <= 0) & (self.gate < NO_GATE)
+        kept, lost = (np.bincount(bundle.landmarks, mask) for mask in (~beyond, beyond))
+        alone = ((kept == 1) & (lost > 0))[bundle.landmarks] & (bundle.sensors == Sensor.MONOCULAR)
+        return np.asarray(beyond | alone)
 
 
 def adjust_bundle(

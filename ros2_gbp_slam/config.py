@@ -37,7 +37,7 @@ def check_settings(settings: Any) -> None:
 class Config:
     """Settings of `Slam`. The defaults serve every sensor."""
 
-    iterations: int = setting(20, "GBP iterations in one round.", 1, 10_000)
+    iterations: int = setting(12, "GBP iterations in one round.", 1, 10_000)
     pixel_sigma: float = setting(
         1.0, "Noise of an observation that states none, in pixels.", 1e-3, 100.0
     )

@@ -24,6 +24,9 @@ from ros2_gbp_slam.tiles.routes import find_routes
 TOLERATED_RISE = 0.002  # GBP is not monotone. Rises add up, so the cost cannot creep
 MEASURES_IN_AN_ITERATION = 5  # the ratio of their times
 WAKE_OVER_SLEEP = 30.0  # iterations' worth of a settled tile's motion that wake a sleeper
+# Some landmarks, such as those at infinity, move for ever at no gain. So tiles also sleep after
+# this many iterations whose rounds each gained less than this share of the cost.
+STALL_ITERATIONS, STALL_GAIN = 36, 1e-5
 
 
 class Damping(NamedTuple):
@@ -59,7 +62,7 @@ class BeliefPropagation:
         hold_gauge: bool = True,
     ) -> None:
         self.graph, self.arena = graph, Arena(graph, config.tile_bytes)
-        self.iterations = self.rollbacks = 0
+        self.iterations = self.rollbacks = self._stalled = 0
         self._damping, self._caution, self._rise = damping, 1.0, 0.0
         self._hold_gauge, self._newest_solved = hold_gauge, -1
         sleep = config.sleep_threshold
@@ -97,8 +100,11 @@ class BeliefPropagation:
             restore_gauge(self.graph.tables, start, self._newest_solved)
             estimates.load(memory, keyframes, landmarks, routes, self._first_damping)
             self._newest_solved = int(keyframes["stamp"][routes.keyframes].max())
+        self._stalled = self._stalled + done if gain <= before.share(STALL_GAIN) else 0
         if self._strain_limits[0] and done:
-            settle(memory, keyframes, landmarks, routes, self._strain_limits)
+            sleep, wake = self._strain_limits
+            limits = (np.inf if self._stalled >= STALL_ITERATIONS else sleep), wake
+            settle(memory, keyframes, landmarks, routes, limits)
         if self._caution > 1:
             self._set_caution(max(self._caution * 0.8, 1.0))
         return Round(done, True, after, gain, routes.keyframes, routes.landmarks)
@@ -107,7 +113,7 @@ class BeliefPropagation:
         """Take in estimates that were changed in the graph. Every tile wakes."""
         self.arena.follow_graph()
         self._restart(self.graph.keyframes.alive())
-        self._rise = 0.0
+        self._rise, self._stalled = 0.0, 0
 
     def covariance(self, keyframe: int) -> Floats:
         """A keyframe's belief: exact on a tree, overconfident on loops, zero without factors."""

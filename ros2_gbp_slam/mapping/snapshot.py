@@ -21,8 +21,7 @@ class Pages:
         self._stale: set[int] = set()
 
     def mark(self, indices: Ints) -> None:
-        pages = indices // PAGE
-        self._stale.update(pages[np.flatnonzero(np.diff(pages, prepend=-1))].tolist())
+        self._stale.update(np.bincount(indices // PAGE).nonzero()[0].tolist())
 
     def mark_all(self) -> None:
         self._stale.update(range(-(-len(self._table.rows) // PAGE)))
