@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats
-from ros2_gbp_slam.graph.checks import checked_numbers, checked_poses
-from ros2_gbp_slam.graph.events import _checked_stamp
+from ros2_gbp_slam.graph.checks import checked_numbers, checked_poses, checked_stamp
 
 Image = NDArray[np.uint8]
 Depth = NDArray[np.uint16] | NDArray[np.float32]
@@ -134,7 +133,7 @@ class Frame:
 
     def __post_init__(self) -> None:
         fields = vars(self)
-        fields["stamp"] = _checked_stamp(self.stamp)
+        fields["stamp"] = checked_stamp(self.stamp)
         _check_array("the image", self.image, (np.uint8,), ((), (3,)))
         if self.right is not None:
             _check_array("the right image", self.right, (np.uint8,), ((), (3,)))

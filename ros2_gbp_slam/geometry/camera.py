@@ -1,11 +1,13 @@
 """The pinhole camera. Its optical frame has x to the right, y down and z forward."""
 
-import math
 from dataclasses import dataclass
+from numbers import Real
 
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.geometry.matrices import components, vector
 from ros2_gbp_slam.simd.value import Number
+
+LARGEST = 1e7  # pixels or metres: well short of overflow in float32
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,8 @@ class Camera:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not math.isfinite(value):
-                raise InputError(f"the camera's {name} is {value}")
+            if not (isinstance(value, Real) and abs(float(value)) <= LARGEST):
+                raise InputError(f"the camera's {name} is {value}, not a number up to {LARGEST:g}")
         if min(self.fx, self.fy) <= 0:
             raise InputError(f"focal lengths must be positive, not fx={self.fx:g} fy={self.fy:g}")
         if self.baseline < 0:

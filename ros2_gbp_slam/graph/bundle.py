@@ -80,12 +80,19 @@ class Bundle:
         return points
 
     def linearise(self) -> tuple[Floats, Floats]:
-        """`factors.reprojection` of every observation, in sigmas."""
-        calibrations = self.calibrations[self.keyframes].T
-        third = factors.third_row(calibrations, self.sensors)
-        return factors.reprojection(
-            calibrations[:4], third, self.points_in_cameras(), self.measurements, self.weights
+        """`factors.reprojection` of every observation, in sigmas.
+
+        A landmark level with its camera has no pixel: it counts as unseen, and pulls nothing.
+        """
+        calibrations, points = self.calibrations[self.keyframes].T, self.points_in_cameras()
+        level = ~factors.in_view(points[:, 0], points[:, 1], np.abs(points[:, 2]))
+        points[level, 2] = 1
+        third, weights = factors.third_row(calibrations, self.sensors), self.weights * ~level
+        errors, jacobians = factors.reprojection(
+            calibrations[:4], third, points, self.measurements, weights
         )
+        errors[level, 0] = factors.UNSEEN_ERROR
+        return errors, jacobians
 
     def reprojection_errors(self) -> Floats:
         """The length of each observation's error, in pixels."""

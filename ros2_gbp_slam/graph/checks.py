@@ -1,4 +1,6 @@
-"""Checks on numbers from outside. Each returns a private float64 copy, or names the fault."""
+"""Checks on numbers from outside. Each returns a private copy, or names the fault."""
+
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +15,9 @@ Shape = tuple[int | None, ...]  # None admits any length
 def checked_numbers(name: str, values: ArrayLike, shape: Shape, limit: float = LARGEST) -> Floats:
     try:
         array = np.array(values, np.float64, order="C")
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
-    if array.size == 0 and shape[0] is None:
+    if array.size == 0 and shape[:1] in ((None,), (0,)):
         array = array.reshape(0, *(size or 0 for size in shape[1:]))
     if array.ndim != len(shape) or any(
         wanted not in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
@@ -27,6 +29,12 @@ def checked_numbers(name: str, values: ArrayLike, shape: Shape, limit: float = L
     if (largest := np.abs(array).max(initial=0)) > limit:
         raise InputError(f"{name} holds a number of size {largest:g}; the limit is {limit:g}")
     return array
+
+
+def checked_stamp(stamp: object) -> int:
+    if not isinstance(stamp, Integral) or not 0 <= int(stamp) < 2**63:
+        raise InputError(f"a stamp is a whole, non-negative number of nanoseconds, not {stamp!r}")
+    return int(stamp)
 
 
 def checked_poses(name: str, values: ArrayLike, shape: Shape = (7,)) -> Floats:

@@ -5,14 +5,18 @@ A stamp is a time in nanoseconds, and the id of its keyframe. Poses and covarian
 """
 
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
-from ros2_gbp_slam.graph.checks import checked_covariance, checked_numbers, checked_poses
+from ros2_gbp_slam.graph.checks import (
+    checked_covariance,
+    checked_numbers,
+    checked_poses,
+    checked_stamp,
+)
 
 MOST_OBSERVATIONS = 100_000  # in one event
 LARGEST_ID = 2**32 - 1
@@ -30,7 +34,7 @@ class Keyframe:
 
     def __post_init__(self) -> None:
         fields = vars(self)
-        fields["stamp"] = _checked_stamp(self.stamp)
+        fields["stamp"] = checked_stamp(self.stamp)
         fields["pose"] = checked_poses("the keyframe's pose", self.pose)
         if self.step_covariance is not None:
             name = "the keyframe's step covariance"
@@ -51,17 +55,17 @@ class Observations:
 
     def __post_init__(self) -> None:
         fields = vars(self)
-        fields["stamp"] = _checked_stamp(self.stamp)
-        if (count := np.size(self.ids)) > MOST_OBSERVATIONS:
-            raise InputError(f"{count} observations at once; the limit is {MOST_OBSERVATIONS}")
+        fields["stamp"] = checked_stamp(self.stamp)
         ids = checked_numbers("ids", self.ids, (None,), LARGEST_ID)
+        if (count := len(ids)) > MOST_OBSERVATIONS:
+            raise InputError(f"{count} observations at once; the limit is {MOST_OBSERVATIONS}")
         if ((ids < 0) | (ids % 1 != 0)).any():
             raise InputError(f"ids must be whole numbers from 0 to {LARGEST_ID}")
         fields["ids"] = ids.astype(np.int64)
         widths = {"pixels": (2,), "depth": (), "right_u": (), "sigma": (), "points": (3,)}
         for name, width in widths.items():
             if fields[name] is not None or name == "pixels":
-                shape = (count or None, *width)
+                shape = (count, *width)
                 fields[name] = checked_numbers(name, fields[name], shape, LARGEST_MEASUREMENT)
         if self.depth is not None and (self.depth < 0).any():
             raise InputError(f"a depth is negative: {self.depth.min():g}")
@@ -80,8 +84,8 @@ class Loop:
 
     def __post_init__(self) -> None:
         fields = vars(self)
-        fields["from_stamp"] = _checked_stamp(self.from_stamp)
-        fields["to_stamp"] = _checked_stamp(self.to_stamp)
+        fields["from_stamp"] = checked_stamp(self.from_stamp)
+        fields["to_stamp"] = checked_stamp(self.to_stamp)
         if self.from_stamp == self.to_stamp:
             raise InputError(f"the loop joins keyframe {stamp_text(self.to_stamp)} to itself")
         fields["pose"] = checked_poses("the loop's pose", self.pose)
@@ -94,9 +98,3 @@ Event = Camera | Keyframe | Observations | Loop
 def stamp_text(stamp: int) -> str:
     """Seconds, with all nine decimals."""
     return f"{stamp // 10**9}.{stamp % 10**9:09d}"
-
-
-def _checked_stamp(stamp: object) -> int:
-    if not isinstance(stamp, Integral) or not 0 <= int(stamp) < 2**63:
-        raise InputError(f"a stamp is a whole, non-negative number of nanoseconds, not {stamp!r}")
-    return int(stamp)

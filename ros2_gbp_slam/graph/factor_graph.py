@@ -1,15 +1,18 @@
 """The live factor graph: variables, their accepted estimates, and factors."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
-from ros2_gbp_slam.graph import links
+from ros2_gbp_slam.graph import components, links
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.graph.factors import WORLD
-from ros2_gbp_slam.graph.tables import EDGE, KEYFRAME, LANDMARK, OBSERVATION, Records, Table
+from ros2_gbp_slam.graph.tables import EDGE, KEYFRAME, LANDMARK, NONE, OBSERVATION, Records, Table
+
+NO_LINKS: Ints = np.empty((0, 2), np.int64)
 
 
 @dataclass
@@ -33,6 +36,7 @@ class FactorGraph:
     def __init__(self) -> None:
         self.keyframes, self.landmarks = Table(KEYFRAME), Table(LANDMARK)
         self.observations, self.edges = Table(OBSERVATION), Table(EDGE)
+        self._edges_at: dict[int, set[int]] = defaultdict(set)  # by keyframe
         self._changes = Changes()
 
     @classmethod
@@ -90,7 +94,10 @@ class FactorGraph:
         rows["pair"][indices], rows["measurement"][indices] = pairs, a_T_b
         rows["covariance"][indices] = covariances
         rows["slot"][indices], rows["alive"][indices] = 0, True
-        links.join_pairs(self.keyframes.rows, pairs)
+        components.join_pairs(self.keyframes.rows, pairs)
+        for edge, pair in zip(indices.tolist(), pairs.tolist(), strict=True):
+            for keyframe in pair:
+                self._edges_at[keyframe].add(edge)
         self._changes.new_edges.append(indices)
         return indices
 
@@ -99,40 +106,50 @@ class FactorGraph:
         return self.add_edges([[WORLD, keyframe]], [pose], [covariance])
 
     def remove_observations(self, indices: ArrayLike) -> None:
-        rows = self.observations.rows
-        indices = _kill(self.observations, indices, self._changes.dead_observations)
-        for owners, name in (self.keyframes, "keyframe"), (self.landmarks, "landmark"):
-            affected = _ints(np.unique(rows[name][indices]))
-            links.drop_dead_links(owners.rows, affected, rows[f"next_of_{name}"], rows)
+        self._mend_components(self._drop_observations(_ints(indices)))
 
     def remove_edges(self, indices: ArrayLike) -> None:
-        _kill(self.edges, indices, self._changes.dead_edges)
+        self._mend_components(self._drop_edges(_ints(indices)))
 
     def remove_landmarks(self, indices: ArrayLike) -> None:
         """Their observations go with them."""
-        indices = _kill(self.landmarks, indices, self._changes.dead_landmarks)
-        following = self.observations.rows["next_of_landmark"]
-        self.remove_observations(links.observations_of(self.landmarks.rows, indices, following))
+        dead = self.landmarks.kill(_ints(indices))
+        self._changes.dead_landmarks.append(dead)
+        self.remove_observations(self.observations_of(dead))
 
     def remove_keyframes(self, indices: ArrayLike) -> None:
         """Their observations and edges go with them."""
-        indices = _kill(self.keyframes, indices, self._changes.dead_keyframes)
-        self.remove_observations(self.observations_from(indices))
-        self.remove_edges(np.flatnonzero(np.isin(self.edges.rows["pair"], indices).any(axis=1)))
-        if (self.keyframes.rows["component"][indices] == indices).any():
-            self.find_components()
+        rows, dead = self.keyframes.rows, self.keyframes.kill(_ints(indices))
+        self._changes.dead_keyframes.append(dead)
+        for first in dead[(rows["component"][dead] == dead) & ~rows["alone"][dead]]:
+            components.hand_over_gauge(rows, first)
+        observations, edges = self.observations_from(dead), self.edges_at(dead)
+        self._mend_components(
+            np.concatenate([self._drop_observations(observations), self._drop_edges(edges)])
+        )
 
     def observations_from(self, keyframes: ArrayLike) -> Ints:
         following = self.observations.rows["next_of_keyframe"]
         return links.observations_of(self.keyframes.rows, _ints(keyframes), following)
 
+    def observations_of(self, landmarks: ArrayLike) -> Ints:
+        following = self.observations.rows["next_of_landmark"]
+        return links.observations_of(self.landmarks.rows, _ints(landmarks), following)
+
+    def edges_at(self, keyframes: ArrayLike) -> Ints:
+        at_each = (self._edges_at.get(keyframe, ()) for keyframe in _ints(keyframes).tolist())
+        return _ints(sorted(set().union(*at_each)))
+
     def find_components(self) -> None:
-        """Let each component's earliest keyframe hold its gauge. Additions keep this up."""
-        links.find_components(self.keyframes.rows, self.observations.rows)
-        links.join_pairs(self.keyframes.rows, _ints(self.edges.rows["pair"][self.edges.alive()]))
+        """Label every component anew. Additions and removals keep the labels true by themselves."""
+        every_link = self._links(self.observations.alive(), self.edges.alive())
+        components.label_components(self.keyframes.rows, every_link)
 
     def take_changes(self) -> Changes:
-        """For the executor, which must apply them before the graph changes again."""
+        """For the executor, which must apply them before the graph changes again.
+
+        Only now can the rows of the dead be used again.
+        """
         changes, self._changes = self._changes, Changes()
         for table, batches in (
             (self.observations, changes.dead_observations),
@@ -167,14 +184,46 @@ class FactorGraph:
             ),
         )
 
+    def _drop_observations(self, indices: Ints) -> Ints:
+        """Returns the links that this cuts."""
+        rows, dead = self.observations.rows, self.observations.kill(indices)
+        if not len(dead):
+            return NO_LINKS
+        self._changes.dead_observations.append(dead)
+        seen, cut = rows["landmark"][dead], self._links(dead)
+        for owners, name in (self.keyframes, "keyframe"), (self.landmarks, "landmark"):
+            affected = _ints(np.unique(rows[name][dead]))
+            links.drop_dead_links(owners.rows, affected, rows[f"next_of_{name}"], rows)
+        still_seen = self.landmarks.rows["first_observation"][seen] != NONE
+        return np.concatenate([cut, self._links(dead[still_seen])])
 
-def _kill(table: Table, indices: ArrayLike, journal: list[Ints]) -> Ints:
-    """Rows stay readable, and are not used again, until the executor has seen them die."""
-    dying = np.unique(_ints(indices))
-    dying = dying[table.rows["alive"][dying]]
-    table.rows["alive"][dying] = False
-    journal.append(dying)
-    return dying
+    def _drop_edges(self, indices: Ints) -> Ints:
+        """Likewise."""
+        dead = self.edges.kill(indices)
+        self._changes.dead_edges.append(dead)
+        pairs = _ints(self.edges.rows["pair"][dead])
+        for edge, pair in zip(dead.tolist(), pairs.tolist(), strict=True):
+            for keyframe in pair:
+                self._edges_at[keyframe].discard(edge)
+        return pairs
+
+    def _mend_components(self, cut: Ints) -> None:
+        """The whole map is searched only if the factors beside a cut do not bridge it."""
+        if (cut[:, 0] == cut[:, 1]).all():
+            return
+        ends = np.unique(cut)
+        ends = ends[(ends == WORLD) | self.keyframes.rows["alive"][ends]]
+        keyframes = ends[ends != WORLD]
+        kept = self._links(self.observations_from(keyframes), self.edges_at(keyframes))
+        if not components.still_joined(ends, cut, kept, len(self.keyframes.rows)):
+            self.find_components()
+
+    def _links(self, observations: Ints, edges: Ints = NO_LINKS[:, 0]) -> Ints:
+        """An observation links its keyframe to the one that last observed its landmark."""
+        observers, seen = self.observations.rows["keyframe"], self.observations.rows["landmark"]
+        latest = self.landmarks.rows["first_observation"][seen[observations]]
+        pairs = np.column_stack([observers[observations], observers[latest]])
+        return np.concatenate([pairs, self.edges.rows["pair"][edges]], dtype=np.int64)
 
 
 def _ints(values: ArrayLike) -> Ints:

@@ -20,7 +20,7 @@ def restore_gauge(tables: tuple[Records, Records, Records], start: Floats, newes
     those up to the stamp `newest`. A component with a prior is left alone.
     """
     keyframes, landmarks, observations = tables
-    moves = np.zeros(len(keyframes), SIMILARITY)
+    moves: Records = np.zeros(len(keyframes), SIMILARITY)
     for index, keyframe in enumerate(keyframes):
         first = keyframe.component
         if keyframe.alive and first != WORLD:

@@ -1,11 +1,11 @@
-"""Kernels that fill the graph's records and keep its chains and components true."""
+"""Kernels that fill the graph's records and keep its chains of observations true."""
 
 import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
-from ros2_gbp_slam.graph.factors import WORLD
+from ros2_gbp_slam.graph.components import join
 from ros2_gbp_slam.graph.tables import NONE, Records
-from ros2_gbp_slam.simd.jit import inline, kernel
+from ros2_gbp_slam.simd.jit import kernel
 
 
 @kernel
@@ -53,7 +53,10 @@ def link_observations(
         new.next_of_keyframe = keyframe.first_observation
         new.next_of_landmark = landmark.first_observation
         keyframe.first_observation = landmark.first_observation = index
-        _join_observers(keyframes, observations, new)
+        if new.next_of_landmark != NONE:
+            other = observations[new.next_of_landmark].keyframe
+            if keyframes[other].component != keyframe.component:
+                join(keyframes, np.int64(other), seen_from[i])
         if sensors[i]:
             keyframe.metric = True
         if not keyframe.unplaced:
@@ -86,47 +89,3 @@ def drop_dead_links(owners: Records, indices: Ints, following: Ints, observation
             else:
                 following[last] = following[index]
             index = following[index]
-
-
-@kernel
-def join_pairs(keyframes: Records, pairs: Ints) -> None:
-    for i in range(len(pairs)):
-        _join(keyframes, pairs[i, 0], pairs[i, 1])
-        keyframes[pairs[i, 1]].metric = True
-
-
-@kernel
-def find_components(keyframes: Records, observations: Records) -> None:
-    """Start again from the observations alone."""
-    for index, keyframe in enumerate(keyframes):
-        keyframe.component, keyframe.alone = index, True
-    for observation in observations:
-        if observation.alive:
-            _join_observers(keyframes, observations, observation)
-
-
-@inline
-def _join_observers(keyframes: Records, observations: Records, observation: np.void) -> None:
-    if observation.next_of_landmark != NONE:
-        other = observations[observation.next_of_landmark].keyframe
-        if keyframes[other].component != keyframes[observation.keyframe].component:
-            _join(keyframes, np.int64(other), np.int64(observation.keyframe))
-
-
-@inline
-def _join(keyframes: Records, a: int, b: int) -> None:
-    """Merge two components. A new keyframe joins in constant time; other merges are rare."""
-    kept = WORLD if a == WORLD else keyframes[a].component
-    lost = keyframes[b].component
-    if kept == lost:
-        return
-    if lost == WORLD or (kept != WORLD and keyframes[lost].stamp < keyframes[kept].stamp):
-        kept, lost = lost, kept
-    if kept != WORLD:
-        keyframes[kept].alone = False
-    if keyframes[lost].alone:
-        keyframes[lost].component = kept
-        return
-    for keyframe in keyframes:
-        if keyframe.component == lost:
-            keyframe.component = kept

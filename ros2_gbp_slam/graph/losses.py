@@ -15,11 +15,11 @@ def robust_cost(length: Number, huber: Number = HUBER, gate: Number = NO_GATE) -
     quadratic = minimum(huber, gated)
     share = gated / maximum(1e-12, length)
     tail = (length - gated) * share * (1 + share + share * share) * (1 / 3)
-    return quadratic * (gated - 0.5 * quadratic) + huber * tail
+    return quadratic * (gated - 0.5 * quadratic) + quadratic * tail
 
 
 def noise_inflation(length: Number, huber: Number = HUBER, gate: Number = NO_GATE) -> Number:
     """The factor on an observation's variance that makes least squares follow the loss."""
     excess = minimum(maximum(length * (1 / gate), 1.0), 100.0)  # bounded for float32's sake
     squared = excess * excess
-    return maximum(length * (1 / huber), 1.0) * squared * squared
+    return maximum(length * (1 / minimum(huber, gate)), 1.0) * squared * squared

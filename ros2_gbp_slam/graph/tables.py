@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ros2_gbp_slam.geometry.matrices import Ints
 
-Records = NDArray[np.void]
+Records = NDArray[Any]
+Row = Any  # one of them in a kernel, where its fields are attributes
 NONE = -1  # ends a chain of observations
 GROWTH = 1.25
 
@@ -53,9 +54,10 @@ class Table:
     def __init__(self, dtype: np.dtype[np.void]) -> None:
         self._storage = self.rows = np.empty(0, dtype)
         self._free: list[int] = []
+        self._living = 0
 
     def __len__(self) -> int:
-        return len(self.rows) - len(self._free)
+        return self._living
 
     @property
     def nbytes(self) -> int:
@@ -77,7 +79,15 @@ class Table:
         if reused:
             indices[:reused] = self._free[-reused:]
             del self._free[-reused:]
+        self._living += count
         return indices
+
+    def kill(self, indices: Ints) -> Ints:
+        """Returns those that were alive. They stay readable until they are released."""
+        dying: Ints = np.unique(indices[self.rows["alive"][indices]])
+        self.rows["alive"][dying] = False
+        self._living -= len(dying)
+        return dying
 
     def release(self, indices: Ints) -> None:
         self._free += indices.tolist()

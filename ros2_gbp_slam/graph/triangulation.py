@@ -7,7 +7,7 @@ from ros2_gbp_slam.geometry.camera import bearing
 from ros2_gbp_slam.geometry.matrices import Ints, vector
 from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.losses import robust_cost
-from ros2_gbp_slam.graph.tables import NONE, Records, record
+from ros2_gbp_slam.graph.tables import NONE, Records, Row, record
 from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.trace import Record, traced
 from ros2_gbp_slam.simd.value import Number, maximum, select
@@ -56,7 +56,7 @@ def retriangulate(
 
 @inline
 def _judge(
-    trial: np.void, link: int, keyframes: Records, observations: Records, loss: tuple[float, float]
+    trial: Row, link: int, keyframes: Records, observations: Records, loss: tuple[float, float]
 ) -> None:
     trial.cost = trial.worst = votes = 0
     while link != NONE and votes < MOST_VOTES:

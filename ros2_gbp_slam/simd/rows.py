@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from ros2_gbp_slam.simd.trace import ROW_BYTES, Memory
+from ros2_gbp_slam.simd.trace import ROW_BYTES, Memory, locate_field
 from ros2_gbp_slam.simd.value import INT32, LANES, Number, Value, convert, shuffle
 
 ROW = ir.VectorType(ir.FloatType(), LANES)
@@ -54,7 +54,7 @@ class Scattered:
         return zip(self._pointers(row), _transpose(self._builder, columns), strict=True)
 
     def _locate(self, name: str) -> tuple[int, range]:
-        dtype, offset = (self._dtype.fields or {})[name][:2]
+        dtype, offset = locate_field(self._dtype, name)
         row, lane = divmod(offset // 4, LANES)
         return row, range(lane, lane + dtype.itemsize // 4)
 

@@ -48,7 +48,7 @@ class Record:
         _store(self._builder, *self._field(name), numbers)
 
     def _field(self, name: str) -> tuple[ir.Value, np.dtype[Any]]:
-        dtype, offset = (self._dtype.fields or {})[name][:2]
+        dtype, offset = locate_field(self._dtype, name)
         return self._builder.gep(self._pointer, [INT64(offset)]), dtype
 
 
@@ -104,6 +104,12 @@ def record_view(dtype: np.dtype[np.void]) -> Callable[[NDArray[np.float32], int]
     return view
 
 
+def locate_field(record: np.dtype[np.void], name: str) -> tuple[np.dtype[Any], int]:
+    """Its type, and its offset in bytes."""
+    assert record.fields
+    return record.fields[name][:2]
+
+
 def _stand_in(context: Any, builder: ir.IRBuilder, kind: types.Type, code: ir.Value) -> Any:
     if isinstance(kind, types.Record):
         return Record(builder, builder.bitcast(code, BYTE_POINTER), as_dtype(kind))
@@ -115,7 +121,7 @@ def _stand_in(context: Any, builder: ir.IRBuilder, kind: types.Type, code: ir.Va
     return Value(builder, code) if isinstance(kind, types.Float) else code
 
 
-def _slots(builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any]) -> NDArray[np.object_]:
+def _slots(builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any]) -> NDArray[Any]:
     """A typed pointer to each number or vector in a field."""
     shape, size = dtype.shape, dtype.base.itemsize
     kind: ir.Type = ir.IntType(8 * size)

@@ -104,7 +104,7 @@ class Value:
 def select(condition: Any, chosen: Number, otherwise: Number) -> Number:
     """`np.where` for plain and traced numbers."""
     if not isinstance(condition, Value):
-        return np.where(condition, chosen, otherwise)[()]
+        return np.asarray(np.where(condition, chosen, otherwise))[()]
     builder = condition.builder
     if not isinstance(chosen, Value) and not isinstance(otherwise, Value):
         compared = condition.code.operands[0].type  # constants take the precision around them

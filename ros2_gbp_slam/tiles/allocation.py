@@ -13,6 +13,8 @@ from ros2_gbp_slam.tiles.layout import (
     tile_at,
 )
 
+Needs = tuple[int, int, int, int, int]  # a number of items for each size class
+
 
 @inline
 def open_tile(memory: Rows, origin: Item) -> int:
@@ -45,9 +47,22 @@ def wake(memory: Rows, address: int) -> None:
 
 
 @inline
-def rows_needed(tile: Item, size_class: int) -> int:
-    """What one more item would take from the gap in the middle of the tile."""
-    return 0 if tile.free[size_class] else CLASS_ROWS[size_class]
+def has_room(tile: Item, needs: Needs) -> bool:
+    """Released items serve first, and the rest must fit in the gap in the middle of the tile."""
+    rows = 0
+    for size_class in range(len(CLASS_ROWS)):
+        rows += max(needs[size_class] - tile.free_count[size_class], 0) * CLASS_ROWS[size_class]
+    return bool(rows <= tile.back - tile.front)
+
+
+@inline
+def is_sparse(memory: Rows, address: int) -> bool:
+    """Whether a tile is in use, but at most half full."""
+    tile = tile_at(memory, address)
+    spare = tile.back - tile.front
+    for size_class in range(len(CLASS_ROWS)):
+        spare += tile.free_count[size_class] * CLASS_ROWS[size_class]
+    return bool(tile.factors > 0 and 2 * spare >= arena_at(memory, 0).tile_rows)
 
 
 @inline
@@ -56,6 +71,7 @@ def allocate(memory: Rows, tile: Item, size_class: int) -> int:
     address, rows = tile.free[size_class], CLASS_ROWS[size_class]
     if address:
         tile.free[size_class] = link_at(memory, address).next
+        tile.free_count[size_class] -= 1
     elif size_class == LANDMARK_CLASS:
         tile.back -= rows
         address = tile.back
@@ -69,6 +85,7 @@ def allocate(memory: Rows, tile: Item, size_class: int) -> int:
 @inline
 def release(memory: Rows, tile: Item, size_class: int, address: int) -> None:
     link_at(memory, address).next, tile.free[size_class] = tile.free[size_class], address
+    tile.free_count[size_class] += 1
 
 
 @inline

@@ -22,7 +22,7 @@ class Arena:
         self.graph, self.tile_rows = graph, tile_bytes // ROW_BYTES
         tiles = 1 + int(len(graph.observations) * ROWS_FOR_AN_OBSERVATION) // self.tile_rows
         self.memory = self._allocate(tiles)
-        self._header()[0] = (self.tile_rows, FIRST_TILE, 0, 0, 0, 0)
+        self._header()[0] = (self.tile_rows, FIRST_TILE, 0, 0, 0, 0, FIRST_TILE)
 
     def __len__(self) -> int:
         """The number of tiles that hold factors."""

@@ -10,17 +10,17 @@ Messages are about a variable's change from where it was when they were sent; `s
 it has moved since.
 """
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ros2_gbp_slam.graph.tables import record
+from ros2_gbp_slam.graph.tables import Row, record
 from ros2_gbp_slam.simd.trace import ROW_BYTES, record_view
 from ros2_gbp_slam.simd.value import LANES
 
 Rows = NDArray[np.float32]  # (rows, LANES)
-Item = Any  # a record in tile memory
+Item: TypeAlias = Row  # a record in tile memory
 
 
 def rows_of(dtype: np.dtype[np.void]) -> int:
@@ -34,6 +34,7 @@ ARENA = record(
     first_awake="i4",
     first_unused="i4",
     tiles_in_use="i4",
+    searched="i4",  # the tile at which the last search for a sparse one ended
 )
 TILE = record(
     origin="3f8",  # float32 positions are relative to this
@@ -41,6 +42,7 @@ TILE = record(
     front="i4",
     back="i4",
     free="5i4",  # chains of released items, one for each size class
+    free_count="5i4",
     first_keyframe="i4",
     first_edge="i4",
     factors="i4",

@@ -4,6 +4,8 @@ A factor goes to a tile that already has its keyframe, and otherwise spills to t
 Nothing that is placed ever moves. Placing stops when the arena is full, and can be repeated.
 """
 
+import math
+
 import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Ints, invert, pack
@@ -13,13 +15,13 @@ from ros2_gbp_slam.graph.tables import NONE, Records
 from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.trace import Record, traced
 from ros2_gbp_slam.simd.value import LANES
-from ros2_gbp_slam.tiles.allocation import allocate, open_tile, rows_needed, wake
+from ros2_gbp_slam.tiles.allocation import Needs, allocate, has_room, is_sparse, open_tile, wake
 from ros2_gbp_slam.tiles.layout import (
     BLOCK2_CLASS,
     BLOCK3_CLASS,
-    CLASS_ROWS,
     COPY_ROWS,
     EDGE_CLASS,
+    FIRST_TILE,
     KEYFRAME_CLASS,
     LANDMARK_CLASS,
     SPARE_LANDMARK,
@@ -40,6 +42,8 @@ FRESH = -1.0  # the damping of a copy that has had no belief yet
 # A keyframe sees from at most this many ranges away from its tile's origin, which keeps float32's
 # rounding near 0.01 px.
 REACH = 200.0
+MOST_SEARCHED = 32  # tiles, for a sparse one
+EDGE_NEEDS = (0, 2, 0, 0, 1)
 
 
 @kernel
@@ -68,7 +72,6 @@ def place_observations(memory: Rows, tables: tuple[Records, Records, Records], o
 @kernel
 def place_edges(memory: Rows, keyframes: Records, edges: Records, indices: Ints) -> bool:
     """Place edges beside their later keyframes. Returns whether all of them fitted."""
-    needed = CLASS_ROWS[EDGE_CLASS] + 2 * CLASS_ROWS[KEYFRAME_CLASS]
     for index in indices:
         edge = edges[index]
         if edge.slot or not edge.alive:
@@ -76,10 +79,8 @@ def place_edges(memory: Rows, keyframes: Records, edges: Records, indices: Ints)
         a, b = edge.pair
         later = keyframes[a if a != WORLD and keyframes[a].stamp > keyframes[b].stamp else b]
         address = keyframe_at(memory, later.first_copy).tile if later.first_copy else 0
-        if not _has_room(memory, address, needed):
-            address = arena_at(memory, 0).open_tile
-        if not _has_room(memory, address, needed):
-            address = open_tile(memory, later.pose)
+        if not _suits(memory, address, EDGE_NEEDS, later, np.inf):
+            address = _spill(memory, EDGE_NEEDS, later, np.inf)
         if not address:
             return False
         tile = tile_at(memory, address)
@@ -123,44 +124,33 @@ def _load_edge(item: Record, edge: Record) -> None:
 
 
 @inline
-def _has_room(memory: Rows, address: int, rows: int) -> bool:
-    tile = tile_at(memory, address)
-    return bool(address != 0 and tile.back - tile.front >= rows)
-
-
-@inline
 def _takes(memory: Rows, address: int, observation: Item) -> bool:
     block = block2_at(memory, address)
     tile = tile_at(memory, keyframe_at(memory, block.keyframe).tile)
-    fits = tile.back - tile.front >= rows_needed(tile, LANDMARK_CLASS)
+    fits = tile.back - tile.front >= COPY_ROWS or tile.free[LANDMARK_CLASS] != 0
     return bool(block.holes != 0 and block.sensor == observation.sensor and fits)
 
 
 @inline
 def _find_block(memory: Rows, keyframe: Item, landmark: Item, observation: Item) -> int:
     """A block with an empty lane, on a tile with room for the landmark; 0 if the arena is full."""
-    sensor = observation.sensor
-    size_class = BLOCK3_CLASS if sensor else BLOCK2_CLASS
+    sensor, reach = observation.sensor, REACH * _distance(keyframe.pose, landmark.position)
     address = keyframe.first_copy
     while address:
         copy = keyframe_at(memory, address)
-        tile = tile_at(memory, copy.tile)
-        needed = 0 if copy.holes[sensor] else rows_needed(tile, size_class)
-        if tile.back - tile.front >= needed + rows_needed(tile, LANDMARK_CLASS):
+        needs = _observation_needs(sensor, not copy.holes[sensor], False)
+        if _suits(memory, copy.tile, needs, keyframe, np.inf if copy.first_block else reach):
             break
         address = copy.next
     if not address:
-        home = arena_at(memory, 0).open_tile
-        needed = CLASS_ROWS[KEYFRAME_CLASS] + CLASS_ROWS[size_class] + COPY_ROWS
-        if not (_has_room(memory, home, needed) and _in_reach(memory, home, keyframe, landmark)):
-            home = open_tile(memory, keyframe.pose)
+        home = _spill(memory, _observation_needs(sensor, True, True), keyframe, reach)
         if not home:
             return 0
         address = _keyframe_copy(memory, home, keyframe, np.int64(observation.keyframe))
     copy = keyframe_at(memory, address)
     wake(memory, copy.tile)
     if not copy.holes[sensor]:
-        return _new_block(memory, address, sensor, size_class)
+        return _new_block(memory, address, sensor)
     block = copy.first_block
     while not (block2_at(memory, block).holes and block2_at(memory, block).sensor == sensor):
         block = block2_at(memory, block).next
@@ -168,16 +158,45 @@ def _find_block(memory: Rows, keyframe: Item, landmark: Item, observation: Item)
 
 
 @inline
-def _in_reach(memory: Rows, tile: int, keyframe: Item, landmark: Item) -> bool:
-    from_origin = to_landmark = 0.0
-    for k in range(3):
-        from_origin += (keyframe.pose[k] - tile_at(memory, tile).origin[k]) ** 2
-        to_landmark += (keyframe.pose[k] - landmark.position[k]) ** 2
-    return from_origin <= REACH**2 * to_landmark
+def _observation_needs(sensor: int, block: bool, keyframe: bool) -> Needs:
+    return 1, int(keyframe), int(block and sensor == 0), int(block and sensor != 0), 0
 
 
 @inline
-def _new_block(memory: Rows, keyframe: int, sensor: int, size_class: int) -> int:
+def _spill(memory: Rows, needs: Needs, keyframe: Item, reach: float) -> int:
+    """The open tile, which is replaced if it does not suit; 0 if the arena is full.
+
+    Tiles that removals have thinned are filled again before more memory is taken.
+    """
+    arena = arena_at(memory, 0)
+    if _suits(memory, arena.open_tile, needs, keyframe, reach):
+        return int(arena.open_tile)
+    opened = 0 if arena.first_unused else (arena.end - FIRST_TILE) // arena.tile_rows
+    for _ in range(min(opened, MOST_SEARCHED)):
+        following = arena.searched + arena.tile_rows
+        address = arena.searched = following if following < arena.end else FIRST_TILE
+        if is_sparse(memory, address) and _suits(memory, arena.searched, needs, keyframe, reach):
+            arena.open_tile = address
+            return int(address)
+    return open_tile(memory, keyframe.pose)
+
+
+@inline
+def _suits(memory: Rows, address: int, needs: Needs, keyframe: Item, reach: float) -> bool:
+    if not address:
+        return False
+    tile = tile_at(memory, address)
+    return has_room(tile, needs) and not _distance(keyframe.pose, tile.origin) > reach
+
+
+@inline
+def _distance(a: Item, b: Item) -> float:
+    return math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2)
+
+
+@inline
+def _new_block(memory: Rows, keyframe: int, sensor: int) -> int:
+    size_class = BLOCK3_CLASS if sensor else BLOCK2_CLASS
     copy = keyframe_at(memory, keyframe)
     address = allocate(memory, tile_at(memory, copy.tile), size_class)
     block = block2_at(memory, address)
@@ -224,7 +243,7 @@ def _landmark_copy(memory: Rows, tile: int, landmark: Item, index: int) -> int:
 
 
 @inline
-def _keyframe_copy(memory: Rows, tile: int, keyframe: Item, index: int) -> int:
+def _keyframe_copy(memory: Rows, tile: int, keyframe: Item, index: np.int64) -> int:
     """The keyframe's copy on this tile, made if need be."""
     address = keyframe.first_copy
     while address and keyframe_at(memory, address).tile != tile:
