@@ -36,7 +36,7 @@ class Adjustment:
     def outliers(self) -> NDArray[np.bool_]:
         """Which observations were rejected.
 
-        A landmark fits any single pixel, so one that is left alone by its rejected fellows goes too.
+        A landmark fits any single pixel, so one whose fellows are all rejected goes too.
         """
         bundle = self.bundle
         beyond = bundle.reprojection_errors() * bundle.weights > self.gate
