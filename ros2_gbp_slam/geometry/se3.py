@@ -82,12 +82,15 @@ def adjoint(a_T_b: Number) -> Number:
 
 def from_matrix(transform: Floats) -> Floats:
     """Poses from `(..., 3 or 4, 4)` matrices, taking the nearest rotation."""
-    from scipy.spatial.transform import Rotation
-
-    quaternions = Rotation.from_matrix(transform[..., :3, :3].reshape(-1, 3, 3)).as_quat()
-    return np.concatenate(
-        [transform[..., :3, 3], quaternions.reshape(*transform.shape[:-2], 4)], axis=-1
-    )
+    rotation = transform[..., :3, :3]
+    transposed, trace = np.swapaxes(rotation, -1, -2), np.trace(rotation, 0, -2, -1)
+    # trace(rotation^T R(q)) is this quadratic form in q, so its top eigenvector is the nearest.
+    form = np.empty((*trace.shape, 4, 4))
+    form[..., :3, :3] = rotation + transposed - trace[..., None, None] * np.eye(3)
+    form[..., 3, :3], form[..., 3, 3] = (rotation - transposed)[..., [2, 0, 1], [1, 2, 0]], trace
+    quaternions = np.linalg.eigh(form, "L")[1][..., -1]
+    quaternions *= np.copysign(1, quaternions[..., 3:])
+    return np.concatenate([transform[..., :3, 3], quaternions], axis=-1)
 
 
 def to_matrix(pose: Floats) -> Floats:

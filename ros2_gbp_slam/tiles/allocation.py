@@ -1,9 +1,12 @@
 """Hand out tiles, and room within a tile's fixed budget."""
 
+import math
+
 from ros2_gbp_slam.simd.jit import inline
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.layout import (
     CLASS_ROWS,
+    FIRST_TILE,
     HEADER_ROWS,
     LANDMARK_CLASS,
     Item,
@@ -13,11 +16,45 @@ from ros2_gbp_slam.tiles.layout import (
     tile_at,
 )
 
+MOST_SEARCHED = 32  # tiles, for a sparse one
 Needs = tuple[int, int, int, int, int]  # a number of items for each size class
 
 
 @inline
-def open_tile(memory: Rows, origin: Item) -> int:
+def spill_tile(memory: Rows, needs: Needs, place: Item, reach: float) -> int:
+    """The open tile, which is replaced if it does not suit; 0 if the arena is full.
+
+    Tiles that removals have thinned are filled again before more memory is taken.
+    """
+    arena = arena_at(memory, 0)
+    if suits(memory, arena.open_tile, needs, place, reach):
+        return int(arena.open_tile)
+    opened = 0 if arena.first_unused else (arena.end - FIRST_TILE) // arena.tile_rows
+    for _ in range(min(opened, MOST_SEARCHED)):
+        following = arena.searched + arena.tile_rows
+        address = arena.searched = following if following < arena.end else FIRST_TILE
+        if _is_sparse(memory, address) and suits(memory, arena.searched, needs, place, reach):
+            arena.open_tile = address
+            return int(address)
+    return _open_tile(memory, place)
+
+
+@inline
+def suits(memory: Rows, address: int, needs: Needs, place: Item, reach: float) -> bool:
+    """Whether there is such a tile, with room, and with its origin within reach of `place`."""
+    if not address:
+        return False
+    tile = tile_at(memory, address)
+    return _has_room(tile, needs) and not distance(place, tile.origin) > reach
+
+
+@inline
+def distance(a: Item, b: Item) -> float:
+    return math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2)
+
+
+@inline
+def _open_tile(memory: Rows, origin: Item) -> int:
     """Start an empty tile and return its address, or 0 if the arena must grow first."""
     arena = arena_at(memory, 0)
     address = arena.first_unused
@@ -47,7 +84,7 @@ def wake(memory: Rows, address: int) -> None:
 
 
 @inline
-def has_room(tile: Item, needs: Needs) -> bool:
+def _has_room(tile: Item, needs: Needs) -> bool:
     """Released items serve first, and the rest must fit in the gap in the middle of the tile."""
     rows = 0
     for size_class in range(len(CLASS_ROWS)):
@@ -56,7 +93,7 @@ def has_room(tile: Item, needs: Needs) -> bool:
 
 
 @inline
-def is_sparse(memory: Rows, address: int) -> bool:
+def _is_sparse(memory: Rows, address: int) -> bool:
     """Whether a tile is in use, but at most half full."""
     tile = tile_at(memory, address)
     spare = tile.back - tile.front

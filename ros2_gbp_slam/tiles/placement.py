@@ -4,8 +4,6 @@ A factor goes to a tile that already has its keyframe, and otherwise spills to t
 Nothing that is placed ever moves. Placing stops when the arena is full, and can be repeated.
 """
 
-import math
-
 import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Ints, invert, pack
@@ -15,19 +13,17 @@ from ros2_gbp_slam.graph.tables import NONE, Records
 from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.trace import Record, traced
 from ros2_gbp_slam.simd.value import LANES
-from ros2_gbp_slam.tiles.allocation import Needs, allocate, has_room, is_sparse, open_tile, wake
+from ros2_gbp_slam.tiles.allocation import Needs, allocate, distance, spill_tile, suits, wake
 from ros2_gbp_slam.tiles.layout import (
     BLOCK2_CLASS,
     BLOCK3_CLASS,
     COPY_ROWS,
     EDGE_CLASS,
-    FIRST_TILE,
     KEYFRAME_CLASS,
     LANDMARK_CLASS,
     SPARE_LANDMARK,
     Item,
     Rows,
-    arena_at,
     block2_at,
     block3_at,
     edge_at,
@@ -42,7 +38,6 @@ FRESH = -1.0  # the damping of a copy that has had no belief yet
 # A keyframe sees from at most this many ranges away from its tile's origin, which keeps float32's
 # rounding near 0.01 px.
 REACH = 200.0
-MOST_SEARCHED = 32  # tiles, for a sparse one
 EDGE_NEEDS = (0, 2, 0, 0, 1)
 
 
@@ -79,8 +74,8 @@ def place_edges(memory: Rows, keyframes: Records, edges: Records, indices: Ints)
         a, b = edge.pair
         later = keyframes[a if a != WORLD and keyframes[a].stamp > keyframes[b].stamp else b]
         address = keyframe_at(memory, later.first_copy).tile if later.first_copy else 0
-        if not _suits(memory, address, EDGE_NEEDS, later, np.inf):
-            address = _spill(memory, EDGE_NEEDS, later, np.inf)
+        if not suits(memory, address, EDGE_NEEDS, later.pose, np.inf):
+            address = spill_tile(memory, EDGE_NEEDS, later.pose, np.inf)
         if not address:
             return False
         tile = tile_at(memory, address)
@@ -134,16 +129,16 @@ def _takes(memory: Rows, address: int, observation: Item) -> bool:
 @inline
 def _find_block(memory: Rows, keyframe: Item, landmark: Item, observation: Item) -> int:
     """A block with an empty lane, on a tile with room for the landmark; 0 if the arena is full."""
-    sensor, reach = observation.sensor, REACH * _distance(keyframe.pose, landmark.position)
+    sensor, reach = observation.sensor, REACH * distance(keyframe.pose, landmark.position)
     address = keyframe.first_copy
     while address:
         copy = keyframe_at(memory, address)
         needs = _observation_needs(sensor, not copy.holes[sensor], False)
-        if _suits(memory, copy.tile, needs, keyframe, np.inf if copy.first_block else reach):
+        if suits(memory, copy.tile, needs, keyframe.pose, np.inf if copy.first_block else reach):
             break
         address = copy.next
     if not address:
-        home = _spill(memory, _observation_needs(sensor, True, True), keyframe, reach)
+        home = spill_tile(memory, _observation_needs(sensor, True, True), keyframe.pose, reach)
         if not home:
             return 0
         address = _keyframe_copy(memory, home, keyframe, np.int64(observation.keyframe))
@@ -160,38 +155,6 @@ def _find_block(memory: Rows, keyframe: Item, landmark: Item, observation: Item)
 @inline
 def _observation_needs(sensor: int, block: bool, keyframe: bool) -> Needs:
     return 1, int(keyframe), int(block and sensor == 0), int(block and sensor != 0), 0
-
-
-@inline
-def _spill(memory: Rows, needs: Needs, keyframe: Item, reach: float) -> int:
-    """The open tile, which is replaced if it does not suit; 0 if the arena is full.
-
-    Tiles that removals have thinned are filled again before more memory is taken.
-    """
-    arena = arena_at(memory, 0)
-    if _suits(memory, arena.open_tile, needs, keyframe, reach):
-        return int(arena.open_tile)
-    opened = 0 if arena.first_unused else (arena.end - FIRST_TILE) // arena.tile_rows
-    for _ in range(min(opened, MOST_SEARCHED)):
-        following = arena.searched + arena.tile_rows
-        address = arena.searched = following if following < arena.end else FIRST_TILE
-        if is_sparse(memory, address) and _suits(memory, arena.searched, needs, keyframe, reach):
-            arena.open_tile = address
-            return int(address)
-    return open_tile(memory, keyframe.pose)
-
-
-@inline
-def _suits(memory: Rows, address: int, needs: Needs, keyframe: Item, reach: float) -> bool:
-    if not address:
-        return False
-    tile = tile_at(memory, address)
-    return has_room(tile, needs) and not _distance(keyframe.pose, tile.origin) > reach
-
-
-@inline
-def _distance(a: Item, b: Item) -> float:
-    return math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2)
 
 
 @inline
