@@ -16,6 +16,8 @@ from ros2_gbp_slam.solvers.bundle.scale import restore_scale
 from ros2_gbp_slam.solvers.gauss_newton import Settings, minimise
 from ros2_gbp_slam.solvers.precision import precision_named
 
+MOST_STALLS = 3
+
 
 @dataclass(frozen=True, eq=False)
 class BundleSolution:
@@ -43,7 +45,7 @@ def solve_bundle(
     loss: where Huber's loss turns linear, and the gate, in sigmas (see `graph.losses`).
     precision: "mixed", "float32" or "float64".
     tolerance: stop when the cost is estimated to be within this share of its minimum, and no
-        keyframe's step is longer than this share of the landmarks' typical depth.
+        keyframe's step is longer than ten times this share of the landmarks' typical depth.
     stop_error: or as soon as the mean error is below this many sigmas.
     progress: called with the steps taken and the mean error.
     """
@@ -77,8 +79,8 @@ def settings_for(problem: BundleProblem, tolerance: float) -> Settings:
         products,
         tolerance,
         negligible=(len(problem.bundle.keyframes) + len(problem.poses)) * (rounding**2 + 1e-16),
-        rounding=rounding,
-        settled=_Stillness(tolerance * problem.depth, tolerance * problem.depth * 1e3),
+        rounding=4 * rounding,
+        settled=_Stillness(10 * tolerance * problem.depth),
         first_damping=0.0,
         retry_damping=1e-4,
         patience=0,
@@ -92,9 +94,11 @@ class _Stillness:
     A long map can swing by metres at almost no cost, so the cost cannot tell.
     """
 
-    def __init__(self, short: float, noise: float) -> None:
-        self._short, self._noise, self._last = short, noise, np.inf
+    def __init__(self, short: float) -> None:
+        self._short, self._shortest, self._stalls = short, np.inf, 0
 
     def __call__(self, step: Blocks) -> bool:
-        last, self._last = self._last, float(np.abs(step.data[:, 0, :3]).max())
-        return self._last <= self._short or last <= self._last <= self._noise
+        length = float(np.abs(step.data[:, 0, :3]).max())
+        self._stalls += length > 0.8 * self._shortest
+        self._shortest = min(length, self._shortest)
+        return length <= self._short or self._stalls > MOST_STALLS

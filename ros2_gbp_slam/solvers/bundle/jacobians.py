@@ -47,7 +47,7 @@ class View(NamedTuple):
 
 
 def gains_of(on_axis: Number) -> Number:
-    """From the Jacobian of a point on the optical axis, whose third row is folded into the first."""
+    """From the Jacobian for a point on the optical axis, with its third row turned into depth."""
     (across, _, _), (_, down, _), (again, _, depth) = on_axis
     a = np.sqrt(across * across + again * again)
     share = depth / maximum(a, 1e-30)

@@ -35,12 +35,13 @@ class Layout(NamedTuple):
     sightings: Ints  # The number of observations of each landmark.
 
 
-def lay_out(bundle: Bundle) -> Layout:
+def lay_out(bundle: Bundle, most_observers: int) -> Layout:
     keyframes, landmarks, count = bundle.keyframes, bundle.landmarks, len(bundle.keyframes)
     keys, sightings = np.zeros((2, len(bundle.points)), np.int64)
-    _rate(keyframes, landmarks, np.full_like(keys, len(bundle.poses)), keys, sightings)
+    firsts = np.full_like(keys, len(bundle.poses))
+    _rate(keyframes, landmarks, most_observers, firsts, keys, sightings)
     order = np.argsort(keys)[len(keys) - np.count_nonzero(sightings) :]
-    popular = int(np.count_nonzero(sightings > MOST_OBSERVERS))
+    popular = int(np.count_nonzero(sightings > most_observers))
     ordinary = len(order) - popular
     coupled = -(-ordinary // LANES)
     members = np.full((coupled - (-popular // LANES)) * LANES, EMPTY)
@@ -63,7 +64,9 @@ def measured_blocks(bundle: Bundle, layout: Layout, dtype: type) -> Blocks:
 
 
 @kernel
-def _rate(keyframes: Ints, landmarks: Ints, firsts: Ints, keys: Ints, sightings: Ints) -> None:
+def _rate(
+    keyframes: Ints, landmarks: Ints, most: int, firsts: Ints, keys: Ints, sightings: Ints
+) -> None:
     """Keys that sort landmarks into groups: unseen ones first and popular ones last."""
     for i in range(len(keyframes)):
         landmark = np.uint64(landmarks[i])
@@ -71,7 +74,7 @@ def _rate(keyframes: Ints, landmarks: Ints, firsts: Ints, keys: Ints, sightings:
         keys[landmark] = max(keys[landmark], keyframes[i])
         sightings[landmark] += 1
     for k in range(len(keys)):
-        first, last, kind = firsts[k], keys[k], 1 + (sightings[k] > MOST_OBSERVERS)
+        first, last, kind = firsts[k], keys[k], 1 + (sightings[k] > most)
         keys[k] = (kind << 60) + _interleaved(first, last) if sightings[k] else 0
 
 

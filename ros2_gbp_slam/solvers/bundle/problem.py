@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.solvers import edges
 from ros2_gbp_slam.solvers.bundle import observations, products, schur
 from ros2_gbp_slam.solvers.bundle.jacobians import Dials
-from ros2_gbp_slam.solvers.bundle.layout import EMPTY, lay_out, measured_blocks
+from ros2_gbp_slam.solvers.bundle.layout import EMPTY, MOST_OBSERVERS, lay_out, measured_blocks
+from ros2_gbp_slam.solvers.bundle.prior import NO_PRIOR, Prior, PriorTerm
 from ros2_gbp_slam.solvers.bundle.springs import Springs
 from ros2_gbp_slam.solvers.bundle.structure import APART, SAME, covisible_pairs, span
 from ros2_gbp_slam.solvers.cholesky import BlockCholesky, Flags
@@ -26,6 +28,10 @@ LARGEST_GAIN = 512.0  # Of a pixel's coordinates. Float16 leaves depth room for 
 FARTHEST = 1e4  # Typical depths.
 LEAST_DEPTH_DAMPING = 1e-9
 LONE_DEPTH_DAMPING = 1e-2  # For a landmark whose only observation is monocular.
+_KINDS = {
+    **dict.fromkeys(("keyframes", "landmarks", "sensors"), "i8"),
+    **dict.fromkeys(("poses", "points", "measurements", "weights"), "f8"),
+}
 
 
 class BundleProblem:
@@ -33,6 +39,7 @@ class BundleProblem:
 
     The keyframes that are `held` stay where they are, as does the first of each component that has
     none of them and no prior. The world is one more keyframe, the last, which is always held.
+    With `exact`, the preconditioner is the whole Schur complement, however dense that is.
     """
 
     def __init__(
@@ -41,19 +48,25 @@ class BundleProblem:
         loss: tuple[float, float],
         precision: Precision,
         held: Flags | None = None,
+        prior: Prior = NO_PRIOR,
+        exact: bool = False,
     ) -> None:
         self.bundle = bundle = _contiguous(bundle)
         self.precision, count = precision, len(bundle.poses) + 1
-        self.layout = layout = lay_out(bundle)
+        self.layout = layout = lay_out(bundle, len(bundle.keyframes) if exact else MOST_OBSERVERS)
         ends = bundle.edges.pairs % count
-        links, self.components = span(count, ends, layout)
+        grounded = np.column_stack([prior.keyframes, np.full_like(prior.keyframes, count - 1)])
+        links, self.components = span(count, np.concatenate([ends, grounded]), layout)
         self.held = np.append(np.zeros(count - 1, bool) if held is None else held, True)
-        self.floating = self.components == np.arange(count)
-        self.floating[self.components[self.held]] = False
-        self.held |= self.floating
+        floating = self.components == np.arange(count)
+        floating[self.components[self.held]] = False
+        self.held |= floating
         pairs, meetings = covisible_pairs(layout, self.held)
-        self.pattern = pattern = analyse(count, np.concatenate([ends, links, pairs]))
-        slots = np.append(pattern.slots[len(ends) + len(links) :], np.uint32([SAME, APART]))
+        joined = np.concatenate([ends, links, pairs, prior.pairs()])
+        self.pattern = pattern = analyse(count, joined)
+        slots = np.append(pattern.slots[len(ends) + len(links) :], [SAME, APART]).astype(np.uint32)
+        ranks = pattern.ranks[prior.keyframes]
+        self._prior = PriorTerm(prior, ranks, slots[len(pairs) : -2]) if len(ranks) else None
         self._slots = slots[meetings.view(np.int32)]
         self._blocks = layout.starts, pattern.ranks[layout.viewers]
         held_by_rank = np.empty_like(self.held)
@@ -108,8 +121,25 @@ class BundleProblem:
         points[self.layout.members] = self._points[:]
         return poses, points[:-1]
 
+    def reduced(self) -> Prior:
+        """The keyframes that are not held, as the rest leaves them once it is marginalised."""
+        self.linearise()
+        self.damp(0.0)
+        self._assemble()
+        pattern, cholesky, count = self.pattern, self.cholesky, len(self.poses)
+        columns = np.arange(count).repeat(np.diff(pattern.starts))
+        dense = np.zeros((count, 6, count, 6))
+        dense[pattern.rows, :, columns] = cholesky.lower[:-1]
+        dense[np.arange(count), :, np.arange(count)] = cholesky.diagonal[:] / 2
+        free = np.flatnonzero(~self.held)
+        ranks = pattern.ranks[free]
+        half = dense[ranks][:, :, ranks].reshape(6 * len(free), 6 * len(free))
+        return Prior(free, self.bundle.poses[free], half + half.T, self.descent[ranks].ravel())
+
     def linearise(self) -> float:
         chi2 = self.springs.linearise(self.poses, self.descent)
+        if self._prior:
+            chi2 += self._prior.linearise(self.poses, self.descent)
         self._dial_block.data[0, 0, :5] = self._dials
         known = self.poses, self._points, self._measured, self._dial_block
         out = *self._jacobians, self._pulls, self._rays, self.descent, self._totals
@@ -135,18 +165,25 @@ class BundleProblem:
         return float(self._gain.data.sum() / self._scale)
 
     def factor(self) -> None:
+        self._assemble()
+        self.cholesky.factor()
+
+    def _assemble(self) -> None:
         cholesky, layout = self.cholesky, self.layout
         cholesky.clear()
-        blocks = *self._blocks, layout.masks, layout.coupled, self._slots
+        groups = *self._blocks, layout.masks, layout.coupled, self._slots
         out = cholesky.lower, cholesky.diagonal
-        schur.assemble(*blocks, *self._jacobians, *self._workspace, *out)
+        schur.assemble(*groups, *self._jacobians, *self._workspace, *out)
         for part in out:
             part.data *= -self._scale
         self.springs.assemble(*out)
-        cholesky.factor()
+        if self._prior:
+            self._prior.assemble(*out)
 
     def multiply(self, direction: Blocks, out: Blocks) -> None:
         self.springs.multiply(direction, out)
+        if self._prior:
+            self._prior.multiply(direction, out)
         self._respond(0.0, direction, self._response)
         out.data += self._scale * self._response.data
 
@@ -174,9 +211,10 @@ class BundleProblem:
 
 def _contiguous(bundle: Bundle) -> Bundle:
     """With the types that the kernels are compiled for."""
-    kinds = dict.fromkeys(("keyframes", "landmarks", "sensors"), "i8")
-    kinds |= dict.fromkeys(("poses", "points", "measurements", "weights"), "f8")
-    return replace(bundle, **{k: np.require(getattr(bundle, k), v, "CW") for k, v in kinds.items()})
+    columns: dict[str, Any] = {
+        name: np.require(getattr(bundle, name), kind, ("C", "W")) for name, kind in _KINDS.items()
+    }
+    return replace(bundle, **columns)
 
 
 def _typical_depth(bundle: Bundle) -> float:

@@ -1,4 +1,4 @@
-"""The size of a monocular component: its keyframes' RMS distance from its first.
+"""The size of a monocular component: its keyframes' RMS distance from the one that is held.
 
 A solve leaves it free, since to pin one baseline would strain the map there, and restores it after.
 """
@@ -7,32 +7,44 @@ from __future__ import annotations
 
 import numpy as np
 
-from ros2_gbp_slam.geometry.matrices import Floats
+from ros2_gbp_slam.geometry.matrices import Floats, Ints
+from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.solvers.bundle.problem import BundleProblem
 from ros2_gbp_slam.solvers.cholesky import Flags
 
 
-def without_scale(problem: BundleProblem) -> Flags:
-    """The keyframes whose component has nothing that measures length."""
-    bundle, components = problem.bundle, problem.components
-    free = problem.floating.copy()
-    free[components[bundle.keyframes[bundle.sensors != 0]]] = False
-    free[components[bundle.edges.pairs[:, 1]]] = False
-    return free[components[:-1]]
+def scale_centres(bundle: Bundle, components: Ints, held: Flags) -> Ints:
+    """For each keyframe, the one about which its component can grow unnoticed, or else itself.
+
+    `components` and `held` are those of a `BundleProblem`, and so end with the world.
+    """
+    measured = np.zeros(len(components), bool)
+    measured[bundle.keyframes[bundle.sensors != 0]] = measured[bundle.edges.pairs] = True
+    measured[-1] = True
+    free = np.bincount(components[held], minlength=len(held)) == 1
+    free[components[measured]] = False
+    centres = np.empty_like(components)
+    centres[components[held]] = np.flatnonzero(held)
+    return np.where(free[components], centres[components], np.arange(len(held)))[:-1]
 
 
-def restore_scale(problem: BundleProblem, poses: Floats, points: Floats) -> None:
-    if not (free := without_scale(problem)).any():
+def restore_scale(
+    problem: BundleProblem, poses: Floats, points: Floats, trusted: Flags | bool = True
+) -> None:
+    """Give the solved `poses` and `points` the size that the `trusted` keyframes had before."""
+    bundle = problem.bundle
+    if bundle.sensors.all():
         return
-    bundle, firsts = problem.bundle, problem.components[:-1]
+    centres = scale_centres(bundle, problem.components, problem.held)
     before, after = (
-        np.bincount(firsts, ((each - each[firsts])[:, :3] ** 2).sum(axis=1))[firsts]
+        np.bincount(centres, ((each - each[centres])[:, :3] ** 2).sum(axis=1) * trusted)[centres]
         for each in (bundle.poses, poses)
     )
-    free &= np.minimum(before, after) > 0
+    if not (free := np.minimum(before, after) > 0).any():
+        return
     growth = np.sqrt(np.divide(before, after, out=np.ones_like(before), where=free))[:, None] - 1
     observers = np.full(len(points), -1)
     observers[bundle.landmarks] = bundle.keyframes
-    centres = poses[firsts, :3]
-    points += (points - centres[observers]) * np.append(growth, 0)[observers, None]
-    poses[:, :3] += (poses[:, :3] - centres) * growth
+    origins = poses[centres, :3]
+    points += (points - origins[observers]) * np.append(growth, 0)[observers, None]
+    poses[:, :3] += (poses[:, :3] - origins) * growth

@@ -17,7 +17,7 @@ from ros2_gbp_slam.solvers.bundle.structure import APART, SAME
 from ros2_gbp_slam.solvers.pattern import Indices
 
 
-def workspace(layout: Layout) -> tuple[Blocks, ...]:
+def workspace(layout: Layout) -> tuple[Blocks, Blocks, Blocks, Blocks, Blocks]:
     """Room for one group. The last two are the same memory, by block and by column."""
     tallest = int(np.diff(layout.starts[: layout.coupled + 1]).max(initial=0))
     couplings = Blocks.empty(3 * tallest, 6, LANES)
@@ -78,7 +78,7 @@ def assemble(
 
 
 @inline
-def _add_products(columns: Blocks, i: int, j: int, lanes: int, out: Blocks, slot: int) -> None:
+def _add_products(columns: Blocks, i: int, j: int, lanes: Any, out: Blocks, slot: Any) -> None:
     block = out[slot]
     while lanes:
         lane = trailing_zeros(lanes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ros2_gbp_slam.geometry.matrices import Ints
 from ros2_gbp_slam.simd.jit import inline, kernel
@@ -63,14 +64,14 @@ def _span(
 
 
 @inline
-def _unite(firsts: Ints, a: int, b: int) -> bool:
+def _unite(firsts: Ints, a: np.int64, b: np.int64) -> bool:
     """Whether they were apart."""
     while firsts[a] != a:
         firsts[a] = a = firsts[firsts[a]]
     while firsts[b] != b:
         firsts[b] = b = firsts[firsts[b]]
     firsts[max(a, b)] = min(a, b)
-    return a != b
+    return bool(a != b)
 
 
 @kernel
@@ -79,7 +80,7 @@ def _pair(
     viewers: Indices,
     masks: Indices,
     held: Flags,
-    table: Ints,
+    table: NDArray[np.int32],
     pairs: Ints,
     meetings: Indices,
 ) -> int:
