@@ -1,5 +1,5 @@
 """GTSAM. Options: `method` (GaussNewton, LevenbergMarquardt), `solver`, `ordering`, `damping`,
-`factor`, and for pose graphs `init` (lago, lago_tree, chordal)."""
+`factor`, and for pose graphs `init` (by LAGO in the plane, chordally in space)."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def graph_run(problem: GraphProblem, options: Options) -> Run:
 
     def start() -> Any:
         if init and problem.planar:
-            return gtsam.lago.initialize(diagonal, init == "lago")
+            return gtsam.lago.initialize(diagonal, True)
         return gtsam.InitializePose3.initialize(graph) if init else values
 
     def score(seconds: float, optimizer: Any) -> Step:

@@ -100,9 +100,10 @@ def pgo(
 
 def _summary(report: dict[str, Any], robust: bool) -> dict[str, object]:
     ending = "converged" if report["converged"] else "not converged"
+    milliseconds = report["solve_seconds"] * 1e3
     rows: dict[str, object] = {
         "Graph": "{poses:,} poses, {edges:,} edges".format_map(report),
-        "Solve": f"{report['solve_seconds'] * 1e3:.2f} ms, {report['iterations']} iterations, {ending}",
+        "Solve": f"{milliseconds:.2f} ms, {report['iterations']} iterations, {ending}",
         "Chi-squared": "{initial_chi2:.6g} -> {chi2:.6g}".format_map(report),
     }
     if robust:

@@ -74,7 +74,7 @@ def read_g2o(path: Path | str) -> PoseGraphFile:
     for tag, where in rows.items():
         if _RECORDS[tag].planar != planar:
             raise lines.error(where[0], f"{tag} in a {2 if planar else 3}D graph")
-    vertices, edges = (_read_table(lines, rows, ends, planar) for ends in (1, 2))
+    vertices, edges = (_read_table(lines, rows, ends, planar, notes) for ends in (1, 2))
     lines[edges.rows].require(edges.ids[:, 0] != edges.ids[:, 1], "an edge joins a pose to itself")
     ids = np.union1d(vertices.ids, edges.ids)
     pairs, places = np.searchsorted(ids, edges.ids), np.searchsorted(ids, vertices.ids[:, 0])
@@ -128,23 +128,28 @@ def _sort_records(lines: Lines) -> tuple[dict[str, Ints], list[str]]:
     return {tag: np.array(where) for tag, where in rows.items()}, notes
 
 
-def _read_table(lines: Lines, rows: dict[str, Ints], ends: int, planar: bool) -> _Table:
+def _read_table(
+    lines: Lines, rows: dict[str, Ints], ends: int, planar: bool, notes: list[str]
+) -> _Table:
     width, size = (3, 3) if planar else (7, 6)
     none = np.empty(0, np.int64)
     tables = [_Table(none, none.reshape(0, ends), np.empty((0, width)), np.empty((0, size, size)))]
     tables += [
-        _read_records(lines, at, tag) for tag, at in rows.items() if _RECORDS[tag].ids == ends
+        _read_records(lines, at, tag, notes)
+        for tag, at in rows.items()
+        if _RECORDS[tag].ids == ends
     ]
     columns = [np.concatenate(column) for column in zip(*tables, strict=True)]
     order = np.argsort(columns[0])
     return _Table(*(column[order] if len(column) else column for column in columns))
 
 
-def _read_records(all_lines: Lines, rows: Ints, tag: str) -> _Table:
+def _read_records(all_lines: Lines, rows: Ints, tag: str, notes: list[str]) -> _Table:
     lines, record = all_lines[rows], _RECORDS[tag]
     width, size = len(record.pose.split()), 3 if record.planar else 6
-    weights = size * (size + 1) // 2 if record.ids == 2 else 0
-    layout = f"{tag} {'from to' if weights else 'id'} {record.pose}"
+    unweighted = tag == "EDGE3" and len(lines.text[0].split()) == 3 + width  # TORO allows this.
+    weights = size * (size + 1) // 2 if record.ids == 2 and not unweighted else 0
+    layout = f"{tag} {'from to' if record.ids == 2 else 'id'} {record.pose}"
     layout += f" and {weights} entries of the information" if weights else ""
     fields = [("tag", "U1"), ("ids", "i8", (record.ids,)), ("numbers", "f8", (width + weights,))]
     table = lines.records(fields, layout)
@@ -154,7 +159,9 @@ def _read_records(all_lines: Lines, rows: Ints, tag: str) -> _Table:
     lines.require(
         np.abs(packed) <= LARGEST_INFORMATION, f"information is over {LARGEST_INFORMATION:g}"
     )
-    information = np.empty((0, size, size))
+    information = np.tile(np.eye(size), (len(rows) * unweighted, 1, 1))
+    if unweighted:
+        notes.append(f"line {lines.numbers[0]}: {tag} has no information, so the identity is used")
     if weights:
         information = unpack(packed[:, [0, 1, 4, 2, 5, 3]] if record.toro_order else packed)
     if record.pose == _QUATERNION:

@@ -10,7 +10,7 @@ with f their total force, A their stiffness and Q the part of it that the graph 
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,16 @@ from ros2_gbp_slam.solvers.pose_problem import PoseProblem
 SLACK = 1e-10  # Of A, added to A - Q: that is only rounding noise when nothing opposes a loop.
 
 
+class Innovations(NamedTuple):
+    """Of loops that the graph lacks."""
+
+    costs: Floats
+    drifts: Floats  # The sigma of each one's miss over its own sigma: the geometric mean of axes.
+    # The logarithm of the volume of all misses that are no costlier. Whatever the true scale of the
+    # noise, it ranks loops by the chance that a false one would come so close.
+    chances: Floats
+
+
 class Absorption:
     def __init__(self, problem: PoseProblem) -> None:
         self.problem, self.cholesky = problem, problem.exact_factor()
@@ -52,15 +62,21 @@ class Absorption:
         """For each of these edges of the problem, the cost of all those that share its label."""
         order = np.argsort(labels, kind="stable")
         _, group_of, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        return self._costs(loops[order], np.concatenate([[0], np.cumsum(sizes)]), -1.0)[group_of]
+        return self._costs(loops[order], np.concatenate([[0], np.cumsum(sizes)]), -1.0)[0][group_of]
 
-    def of_newcomers(self, loops: Ints) -> Floats:
-        """For each of these edges, which the problem lacks. Joining two components is free."""
-        anchors = self.problem.gauge.anchors[self.problem.constraints.edges[loops]]
-        costs = self._costs(loops, np.arange(len(loops) + 1), 1.0)
-        return np.where(anchors[:, 0] == anchors[:, 1], costs, 0.0)
+    def of_newcomers(self, loops: Ints) -> Innovations:
+        """For each of these edges, which the problem lacks. Each must lie within one component."""
+        costs, stiffnesses = self._costs(loops, np.arange(len(loops) + 1), 1.0)
+        size, matrices = stiffnesses.rows, stiffnesses.matrices
+        floor = SLACK * np.einsum("eii->e", matrices[::2]).repeat(2) + 1e-30  # For unmeasured axes.
+        own, net = (
+            np.linalg.slogdet(matrices + floor[:, None, None] * np.eye(size))[1].reshape(-1, 2).T
+        )
+        chances = (net - 2 * own + size * np.log(np.maximum(costs, 1e-30))) / 2
+        return Innovations(costs, np.exp((net - own) / (2 * size)), chances)
 
-    def _costs(self, loops: Ints, bounds: Ints, sign: float) -> Floats:
+    def _costs(self, loops: Ints, bounds: Ints, sign: float) -> tuple[Floats, Blocks]:
+        """Each group's cost; and its A, followed by its A + sign Q."""
         problem, pattern, count = self.problem, self.problem.pattern, len(self._step)
         pairs = problem.constraints.edges[loops]
         sides = np.where(pairs[:, 0] < pairs[:, 1], 1.0, -1.0)
@@ -69,8 +85,9 @@ class Absorption:
         factor = pattern.starts, pattern.rows, self.cholesky.lower, self.cholesky.pivots
         work = *self._scratch, self._loads, np.zeros(count, bool), np.empty(count, np.uint32)
         costs = np.empty(len(bounds) - 1)
-        _absorb(*graph, bounds, sign, *factor, *work, costs)
-        return costs
+        stiffnesses = Blocks.empty(2 * len(costs), self._step.rows, self._step.rows)
+        _absorb(*graph, bounds, sign, *factor, *work, costs, stiffnesses)
+        return costs, stiffnesses
 
 
 @kernel
@@ -94,6 +111,7 @@ def _absorb(
     reached: Flags,
     stack: Indices,
     costs: Floats,
+    stiffnesses: Blocks,
 ) -> None:
     """`loads` holds, transposed, the forces on each pose for a unit offset of the group."""
     for group in range(len(costs)):
@@ -116,6 +134,7 @@ def _absorb(
         _yield(starts, rows, lower, pivots, loads, reached, stack, top, slope)
         net = own + diagonal_matrix(diagonal(own) * SLACK) + slope[0] * sign
         costs[group] = total((invert(net) @ force) * force)
+        stiffnesses[2 * group], stiffnesses[2 * group + 1] = own, net
 
 
 @inline

@@ -16,13 +16,28 @@ from ros2_gbp_slam.solvers.pose_problem import Constraints
 
 REACH = 12  # Partners' ends are at most this many poses apart.
 PARTNERS = 4  # The nearest ones are tried.
+LARGEST_TURN = 0.3  # Radians. A cycle that misses by more confirms nothing, whatever the noise.
+SAMPLE = 20  # So many cycles show how large the noise is.
 
 
-def cycle_costs(constraints: Constraints, is_loop: Flags, poses: Floats) -> tuple[Ints, Floats]:
-    """Pairs of nearby loops, as edge indices, and roughly the chi-squared of each pair's cycle.
+def corroborate(constraints: Constraints, is_loop: Flags, poses: Floats) -> tuple[Ints, Floats]:
+    """For each edge: a label that its group shares, and the cost of its best cycle, or infinity.
 
     `poses` must fit the edges that are not loops.
     """
+    pairs, costs = _cycle_costs(constraints, is_loop, poses)
+    best = np.full(len(is_loop), np.inf)
+    np.minimum.at(best, pairs.ravel(), costs.repeat(2))
+    limit = float(constraints.information.rows)
+    if np.count_nonzero(np.isfinite(best)) > SAMPLE:  # The stated noise may be far off.
+        typical = float(np.quantile(best[np.isfinite(best)], 0.3))
+        limit = min(20 * typical + 1e-9, max(limit / 2, 3 * typical))
+    labels = component_roots(len(is_loop), pairs[costs <= limit].astype(np.uint32))
+    return labels.astype(np.int64), best
+
+
+def _cycle_costs(constraints: Constraints, is_loop: Flags, poses: Floats) -> tuple[Ints, Floats]:
+    """Pairs of nearby loops, as edge indices, and roughly the chi-squared of each pair's cycle."""
     from scipy.spatial import KDTree  # Slow to import, and rarely needed.
 
     space, size = (se3, 3) if poses.shape[1] == 7 else (se2, 2)
@@ -51,13 +66,8 @@ def cycle_costs(constraints: Constraints, is_loop: Flags, poses: Floats) -> tupl
     shift += turn * sum(_squared(part[:, :size]) for part in (near, far, measured[b]))
     angles = 2 * mismatch[:, 3:6] if space is se3 else mismatch[:, 2:]
     costs = _squared(mismatch[:, :size]) / shift + _squared(angles) / turn
-    unbroken = along[:, 2] == 0
-    return loops[np.column_stack([a, b])[unbroken]], costs[unbroken]
-
-
-def group_labels(count: int, pairs: Ints) -> Ints:
-    """For each of `count` edges, a label that it shares with all that the pairs link it to."""
-    return component_roots(count, pairs.astype(np.uint32)).astype(np.int64)
+    telling = (along[:, 2] == 0) & (_squared(angles) <= LARGEST_TURN**2)
+    return loops[np.column_stack([a, b])[telling]], costs[telling]
 
 
 def _travelled(pairs: Ints, variances: Floats, count: int) -> Floats:

@@ -2,20 +2,25 @@
 
 This minimises truncated least squares, as graduated non-convexity does, but differs in two ways.
 It judges a loop by the cost of absorbing it (see `absorption`), not by its residual. And it grows
-from loops that confirm each other, so the stray ones never enter the factorisation, which they
-would make dense.
+the graph from the surest loops, so the false ones hardly ever enter the factorisation, which they
+would make dense. Loops that confirm each other are judged as one group, because places that look
+alike give whole runs of false loops.
 """
 
 from __future__ import annotations
+
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.simd.blocks import Blocks
 from ros2_gbp_slam.solvers import edges
-from ros2_gbp_slam.solvers.absorption import Absorption
+from ros2_gbp_slam.solvers.absorption import Absorption, Innovations
 from ros2_gbp_slam.solvers.cholesky import Flags
-from ros2_gbp_slam.solvers.corroboration import cycle_costs, group_labels
+from ros2_gbp_slam.solvers.corroboration import LARGEST_TURN, corroborate
 from ros2_gbp_slam.solvers.pose_problem import Constraints, Fit, Method, fit, pose_blocks
 
 NOMINAL_GATE = {3: 35.4, 6: 43.3}  # By degrees of freedom: chi-squared exceeds it once in 10^7.
@@ -23,74 +28,105 @@ NOMINAL_GATE = {3: 35.4, 6: 43.3}  # By degrees of freedom: chi-squared exceeds 
 TRUSTING, WARY = 1000.0, 60.0
 MANY = 10  # ... the second figure if more loops than this are in doubt. Also a useful sample.
 FEW_NEW = 64  # So many loops can be tried at once without much fill.
-GRADUATION = 4.0  # Each round drops the loops that are within this factor of the worst.
-MAX_DROPS = 4
-NEAR_MISS, RETRIALS = 30.0, 3
+TIGHT = 3.0  # A false loop rarely misses by less than this many times the reach of its own gate.
+GRADUATION = 4.0  # A round admits the surest 1/4, or drops all within this factor of the worst.
+MAX_DROPS = 2
+NEAR_MISS, CHALLENGES = 30.0, 3
+NARROW, SLIGHT = 4.0, 0.03  # Times the gate; and a share of the map's extent and of a half turn.
+TRIAL_STEPS = 12  # A graph with a false loop can take hundreds of steps, and none is of use.
+GROWTH = 1.5  # Of the gate in one round, lest a false loop's cost open it for the next.
 
 
 def fit_robustly(
     constraints: Constraints, is_loop: Flags, start: Blocks, method: Method, initialise: bool
 ) -> tuple[Fit, Flags]:
     """The fit of the edges that are kept, and which those are."""
-    search = _Search(constraints, is_loop, start, method._replace(complete=True))
+    trials = method._replace(complete=True, max_steps=TRIAL_STEPS)
+    search = _Search(constraints, is_loop, start, trials)
     result = search.try_all(initialise) or search.run()
-    if not method.complete:  # The search needed exact covariances.
+    if not (method.complete and result.outcome.converged):
         result = fit(constraints, search.kept, start, method, initialise)
     return result, search.kept
 
 
+class _Trial:
+    """A fit of some of the edges, and how all of them agree with it."""
+
+    def __init__(self, result: Fit) -> None:
+        self.fit, self.cost = result, result.outcome.cost
+        self.poses = pose_blocks(result.poses)
+        self.errors, self.costs = result.problem.constraints.errors(self.poses)
+
+    @cached_property
+    def absorption(self) -> Absorption:
+        return Absorption(self.fit.problem)
+
+    @cached_property
+    def misses(self) -> Floats:
+        """Of each edge: the metres and the radians."""
+        parts = np.split(self.errors[:, :, 0], [self.fit.problem.levers.rows], axis=1)
+        return np.column_stack([np.linalg.norm(part, axis=1) for part in parts])
+
+
+class _Candidates(NamedTuple):
+    """Groups of loops that are not kept."""
+
+    labels: Ints
+    sizes: Ints
+    fresh: Flags  # Never dropped.
+    innovations: Innovations
+
+
 class _Search:
     def __init__(self, constraints: Constraints, is_loop: Flags, start: Blocks, method: Method):
-        self.constraints, self.is_loop, self.start, self.method = (
-            constraints,
-            is_loop,
-            start,
-            method,
-        )
+        self.constraints, self.is_loop = constraints, is_loop
+        self.start, self.method = start, method
         self.start_errors, self.start_costs = constraints.errors(start)
         self.nominal = NOMINAL_GATE[constraints.information.rows]
         self.kept = np.ones(len(is_loop), bool)
-        self.labels = np.arange(len(is_loop))  # Shared by loops that confirm each other.
-        self.drops = np.zeros(len(is_loop), int)
+        self.drops, self.ceiling = np.zeros(len(is_loop), int), np.inf
+        self.cleared = np.zeros(len(is_loop), bool)  # Kept, and found to cost little.
+        self.excused = np.zeros(len(is_loop), bool)  # Kept, whatever they cost.
+        self.refusals = np.zeros(len(is_loop))  # The last cost of absorbing each.
         usual = 2 * np.median(self.start_costs[is_loop]) * np.count_nonzero(is_loop)
-        self.unsettled = is_loop & (self.start_costs > self._gate(float(usual), WARY))
+        self.unsettled = is_loop & (self.start_costs > self._scaled_gate(float(usual), WARY))
 
     def try_all(self, initialise: bool) -> Fit | None:
         """The common case of a live map: the start is optimal but for a few loops, all true."""
         new = self.unsettled
         if np.count_nonzero(new) > FEW_NEW:
             return None
-        initialise = initialise and bool(self.start_costs.max() > self.nominal)
-        result = fit(self.constraints, self.kept, self.start, self.method, initialise)
+        trial = self._try(initialise and bool(self.start_costs.max() > self.nominal))
         # From an optimum, the cost of the new loops is their residuals and the others' changes.
-        errors, costs = self.constraints.errors(pose_blocks(result.poses))
-        errors.data[~new] -= self.start_errors.data[~new]
-        edges.weigh(self.constraints.information, errors, costs)
-        settled = self.start_costs[~new].sum()
-        return (
-            result
-            if costs.sum() <= self._gate(min(settled, result.outcome.cost), TRUSTING)
-            else None
-        )
+        trial.errors.data[~new] -= self.start_errors.data[~new]
+        edges.weigh(self.constraints.information, trial.errors, trial.costs)
+        gate = self._scaled_gate(min(self.start_costs[~new].sum(), trial.cost), TRUSTING)
+        return trial.fit if trial.costs.sum() <= gate else None
 
     def run(self) -> Fit:
-        self.kept = ~self.is_loop
-        self._seed()
+        live = np.count_nonzero(self.unsettled) <= FEW_NEW
+        self.kept = ~(self.unsettled if live else self.is_loop)
+        trial = self._try()
+        self.labels, self.doubts = corroborate(self.constraints, self.is_loop, trial.fit.poses)
+        trial, challenged, failures = self._settle(trial), set[int](), 0
+        while failures < CHALLENGES and (label := self._challenger(trial, challenged)) is not None:
+            challenged.add(label)
+            winner = self._challenge(trial, np.flatnonzero(~self.kept & (self.labels == label)))
+            trial, failures = winner or trial, failures + (winner is None)
+        return self._pardon(trial).fit
+
+    def _try(self, initialise: bool = True) -> _Trial:
+        return _Trial(fit(self.constraints, self.kept, self.start, self.method, initialise))
+
+    def _settle(self, trial: _Trial) -> _Trial:
         while True:
-            result = self._fit()
-            absorption, costs = (
-                Absorption(result.problem),
-                self.constraints.errors(pose_blocks(result.poses))[1],
-            )
-            gate = self._current_gate(result, costs)
-            if not (self._drop(absorption, costs, gate) or self._admit(absorption, costs, gate)):
-                break
-        return self._pardon(self._retry_near_misses(result, gate))
+            if not self._drop(trial):
+                if not self._admit(trial):
+                    return trial
+                self.start = trial.poses  # Only poses that no false loop has twisted.
+            trial = self._try()
 
-    def _fit(self) -> Fit:
-        return fit(self.constraints, self.kept, self.start, self.method, initialise=True)
-
-    def _gate(self, cost: float, multiple: float) -> float:
+    def _scaled_gate(self, cost: float, multiple: float) -> float:
         """The greatest cost of a true loop, if the kept ones cost `cost` together."""
         loops = np.count_nonzero(self.is_loop & self.kept)
         return float(min(self.nominal, multiple * (cost + 3) / (loops + 1)))
@@ -98,96 +134,168 @@ class _Search:
     def _wary(self) -> bool:
         return bool(np.count_nonzero(~self.kept) > MANY)
 
-    def _current_gate(self, result: Fit, costs: Floats) -> float:
-        gate, own = (
-            self._gate(result.outcome.cost, WARY if self._wary() else TRUSTING),
-            costs[self.is_loop & self.kept],
-        )
+    def _gate(self, trial: _Trial) -> float:
+        gate = self._scaled_gate(trial.cost, WARY if self._wary() else TRUSTING)
+        own = trial.costs[self.is_loop & self.kept]
         # Or the stated noise is too small, which shows in the residuals of most loops.
-        return max(gate, 30 * float(np.median(own))) if len(own) > 2 * MANY else gate
+        gate = max(gate, 30 * float(np.median(own))) if len(own) > 2 * MANY else gate
+        return min(gate, self.ceiling) if self._wary() else gate
 
-    def _seed(self) -> None:
-        """Start from the loops that have a partner, and from those of a live map."""
-        pairs, costs = cycle_costs(self.constraints, self.is_loop, self._fit().poses)
-        best = np.full(len(self.kept), np.inf)
-        np.minimum.at(best, pairs.ravel(), costs.repeat(2))
-        best = best[np.isfinite(best)]
-        limit = float(self.constraints.information.rows)
-        if len(best) > 2 * MANY:
-            typical = float(np.quantile(best, 0.3))
-            limit = min(20 * typical + 1e-9, max(limit / 2, 3 * typical))
-        self.labels = group_labels(len(self.kept), pairs[costs <= limit])
-        self.kept[pairs[costs <= limit]] = True
-        if np.count_nonzero(self.unsettled) <= FEW_NEW:
-            self.kept |= ~self.unsettled
-
-    def _drop(self, absorption: Absorption, costs: Floats, gate: float) -> bool:
-        """Drop the worst of the groups that cost too much, and of the loops that fit badly."""
-        loops = np.flatnonzero(self.is_loop & self.kept)
-        labels = self.labels[loops]
-        sizes = np.bincount(labels)[labels]
+    def _allowance(self, gate: float, sizes: Ints) -> Floats:
+        """The errors of real loops are correlated, so a group may cost a little more."""
         least = 0.0 if self._wary() else self.nominal
-        allowed = np.where(sizes > 1, sizes * max(gate, least), gate)
-        excess = np.maximum(absorption.of_groups(loops, labels) / allowed, costs[loops] / gate)
-        worst = loops[excess > max(1.0, excess.max(initial=0) / GRADUATION)]
-        self.kept[worst] = False
+        return np.where(sizes > 1, sizes**0.25 * max(gate, least), gate)
+
+    def _drop(self, trial: _Trial) -> bool:
+        """Drop the worst of the groups that cost too much, and of the loops that fit badly."""
+        loops, gate = np.flatnonzero(self.is_loop & self.kept & ~self.excused), self._gate(trial)
+        labels = self.labels[loops]
+        sizes, costs = np.bincount(labels)[labels], np.zeros(len(loops))
+        tested = np.isin(labels, labels[~self.cleared[loops]])
+        costs[tested] = trial.absorption.of_groups(loops[tested], labels[tested])
+        shared = np.where(costs > self._allowance(gate, sizes), costs / sizes, 0)
+        self.cleared[loops] |= (shared == 0) & trial.fit.outcome.converged
+        blame = np.maximum(shared, np.where(trial.costs[loops] > gate, trial.costs[loops], 0))
+        limit = blame.max(initial=0) / GRADUATION
+        worst, misfits = loops[blame > limit], loops[(blame > limit) & (shared <= limit)]
+        self.labels[misfits] = len(self.kept) + misfits  # They leave their groups.
+        self.kept[worst] = self.cleared[worst] = False
         self.drops[worst] += 1
         return len(worst) > 0
 
-    def _admit(self, absorption: Absorption, costs: Floats, gate: float) -> bool:
-        """Admit the loops that fit already, or else those that the graph can absorb."""
-        waiting = np.flatnonzero(~self.kept & (self.drops < MAX_DROPS))
-        components = absorption.problem.gauge.anchors[self.constraints.edges[waiting]]
+    def _admit(self, trial: _Trial) -> bool:
+        """Admit the loops that fit already, and the surest of those that the graph can absorb."""
+        gate, overconfident = self._gate(trial), self._overconfident(trial)
+        waiting = np.flatnonzero(~self.kept & ((self.drops < MAX_DROPS) | overconfident))
+        components = trial.fit.problem.gauge.anchors[self.constraints.edges[waiting]]
         bridging = components[:, 0] != components[:, 1]
-        chosen = waiting[(costs[waiting] <= gate) & ~bridging & (self.drops[waiting] == 0)]
-        if bridging.any():
-            chosen = np.append(chosen, self._best_bridges(waiting[bridging], components[bridging]))
-        if not len(chosen):
-            self.waiting, self.waiting_costs = waiting, absorption.of_newcomers(waiting)
-            fits = self.waiting_costs <= gate
-            chosen = self._likelier_half(waiting[fits], self.waiting_costs[fits])
-        self.kept[chosen] = True
-        return len(chosen) > 0
+        # Until some loops are in, nothing says how large the noise really is.
+        sample = np.count_nonzero(self.is_loop & self.kept)
+        scaled = bool(sample > MANY or len(waiting) <= MANY)
+        self.ceiling = GROWTH * gate if sample > 2 * MANY else np.inf
+        fitting = (trial.costs[waiting] <= gate) & (self.drops[waiting] == 0) & scaled
+        self.excused[waiting] = overconfident[waiting] & ~fitting & ~bridging
+        fitting = (fitting | overconfident[waiting]) & ~bridging
+        chosen = [waiting[fitting], self._best_bridges(waiting[bridging], components[bridging])]
+        rest = waiting[~fitting & ~bridging]
+        grouped = np.bincount(self.labels)[self.labels[rest]] > 1
+        self.refused: list[_Candidates] = []
+        for loops in rest[grouped], rest[~grouped]:
+            self.refused.append(candidates := self._candidates(trial, loops))
+            chosen.append(
+                loops[np.isin(self.labels[loops], self._surest(candidates, gate, scaled))]
+            )
+            if any(map(len, chosen)):  # Lone loops are many, and mostly false: they come last.
+                self.kept[np.concatenate(chosen)] = True
+                return True
+        return False
+
+    def _overconfident(self, trial: _Trial) -> Flags:
+        """Real errors have heavy tails. A loop is not false, whatever it costs, if it misses by no
+        more metres and radians than some of the kept ones."""
+        usual = trial.misses[self.is_loop & self.kept]
+        if len(usual) <= 2 * MANY:
+            return np.zeros(len(self.kept), bool)
+        limits = np.minimum(2 * np.quantile(usual, 0.99, axis=0), [np.inf, LARGEST_TURN])
+        return np.asarray((trial.misses <= limits).all(axis=1))
+
+    def _candidates(self, trial: _Trial, loops: Ints) -> _Candidates:
+        """Each group is represented by its best confirmed loop."""
+        loops = loops[np.argsort(self.doubts[loops], kind="stable")]
+        labels, firsts, sizes = np.unique(self.labels[loops], return_index=True, return_counts=True)
+        chosen = loops[firsts]
+        # A stiffer graph will not absorb what a softer one was far from absorbing.
+        hopeful = self.refusals[chosen] <= NEAR_MISS * self._gate(trial)
+        figures = np.tile(self.refusals[chosen], (3, 1))
+        figures[:, hopeful] = trial.absorption.of_newcomers(chosen[hopeful])
+        self.refusals[chosen] = figures[0]
+        return _Candidates(labels, sizes, self.drops[chosen] == 0, Innovations(*figures))
+
+    def _surest(self, candidates: _Candidates, gate: float, scaled: bool) -> Ints:
+        """Where the graph is soft, false groups pass too. So only some enter at a time."""
+        labels, sizes, fresh, (costs, drifts, chances) = candidates
+        passing = (costs <= self._allowance(gate, sizes)) | ((sizes > 1) & (not scaled))
+        safe = passing & fresh & (drifts**2 * costs <= TIGHT**2 * gate) & scaled
+        order = np.lexsort((chances, ~fresh))
+        risky = order[(passing & ~safe)[order]]
+        before = np.cumsum(sizes[risky]) - sizes[risky]
+        early = (np.arange(len(risky)) < len(risky) / GRADUATION) & (
+            before < sizes[risky].sum() / GRADUATION
+        )
+        return np.append(labels[safe], labels[risky[early]])
 
     def _best_bridges(self, loops: Ints, components: Ints) -> Ints:
-        """Nothing can contradict the first loop into a component: take the start's favourite."""
-        order = np.lexsort((self.start_costs[loops], self.drops[loops]))
+        """Nothing can contradict the first loop into a component: take the largest group's best."""
+        sizes = np.bincount(self.labels)[self.labels[loops]]
+        order = np.lexsort((self.start_costs[loops], self.doubts[loops], -sizes, self.drops[loops]))
         firsts = np.unique(components[order], return_index=True)[1] // 2
         return np.take(loops[order], firsts)
 
-    def _likelier_half(self, loops: Ints, costs: Floats) -> Ints:
-        """Loops that were dropped may contradict each other, so only some return at a time."""
-        fresh = self.drops[loops] == 0
-        if fresh.any() or not len(loops):
-            return loops[fresh]
+    def _challenger(self, trial: _Trial, challenged: set[int]) -> int | None:
+        """The label of the refused group that came closest, if it has a chance."""
+        labels = np.concatenate([each.labels for each in self.refused])
+        costs = np.concatenate([each.innovations.costs / each.sizes for each in self.refused])
+        alone = np.count_nonzero(~self.kept) == 1  # It can outvote nothing.
+        hopeful = ~np.isin(labels, list(challenged))
+        hopeful &= costs <= (NEAR_MISS * self._gate(trial) if alone else np.inf)
+        return int(labels[hopeful][costs[hopeful].argmin()]) if hopeful.any() else None
+
+    def _challenge(self, standing: _Trial, group: Ints) -> _Trial | None:
+        """Force a refused group in, and keep the outcome if that is better.
+
+        After a large drift in heading its linearised cost was too high. Or a false group got in
+        first, and has kept out more true loops than it has members.
+        """
+        self.start, before = standing.poses, self.kept.copy()
+        saved = {name: copy(value) for name, value in vars(self).items()}
+        # Of many false loops, some can be forced in cheaply by chance.
+        gate = self._gate(standing) / (GRADUATION if self._wary() else 1)
+        limit = standing.cost + self._allowance(gate, np.array(len(group)))
+        others = np.flatnonzero(self.is_loop & self.kept)
+        self.kept[group] = True
+        trial, hopeful = self._try(), self.kept
+        if trial.cost > limit and len(others) and np.count_nonzero(~before) > 1:
+            rivals = self._rivals(trial, others)
+            self.kept[rivals] = self.cleared[rivals] = False
+            self.drops[rivals] += 1
+            trial = self._try()
+            relieved = trial.costs <= np.minimum(NEAR_MISS * gate, standing.costs / NEAR_MISS)
+            hopeful = self.kept | (~before & relieved)
+        if trial.cost <= limit and self._votes(hopeful) > self._votes(before):
+            self.refusals[:] = 0
+            trial = self._settle(trial)
+            gained = self._votes(self.kept) - self._votes(before)
+            if gained > 0 and trial.cost - standing.cost < gained * gate:
+                return trial
+        vars(self).update(saved)
+        return None
+
+    def _rivals(self, trial: _Trial, loops: Ints) -> Ints:
+        """The group that opposes a challenger most. It is among those that changed the most."""
         labels = self.labels[loops]
-        order = np.lexsort((costs, self.unsettled[loops], -np.bincount(labels)[labels]))
-        firsts = np.sort(np.unique(labels[order], return_index=True)[1])
-        return loops[np.isin(labels, labels[order][firsts[: (len(firsts) + 1) // 2]])]
-
-    def _retry_near_misses(self, result: Fit, gate: float) -> Fit:
-        """After a large drift in heading the linearised cost is too high, so solve to be sure."""
-        for k in np.argsort(self.waiting_costs)[:RETRIALS]:
-            if self.waiting_costs[k] <= NEAR_MISS * gate:
-                self.kept[self.waiting[k]] = True
-                trial = self._fit()
-                self.kept[self.waiting[k]] = trial.outcome.cost <= result.outcome.cost + gate
-                result = trial if self.kept[self.waiting[k]] else result
-        return result
-
-    def _pardon(self, result: Fit) -> Fit:
-        """Real errors have heavy tails. A loop is only overconfident, not false, if it misses by
-        no more metres and radians than some of the kept ones."""
-        errors, size = (
-            self.constraints.errors(pose_blocks(result.poses))[0][:, :, 0],
-            result.problem.levers.rows,
+        shift = trial.errors.data - self.constraints.errors(self.start)[0].data
+        strains = np.empty(len(self.kept))
+        edges.weigh(self.constraints.information, Blocks(shift, trial.errors.rows), strains)
+        names, group_of = np.unique(labels, return_inverse=True)
+        suspect = np.isin(
+            labels, names[np.argsort(np.bincount(group_of, strains[loops]))[-FEW_NEW:]]
         )
-        misses = np.column_stack(
-            [np.linalg.norm(part, axis=1) for part in np.split(errors, [size], axis=1)]
-        )
-        usual = misses[self.is_loop & self.kept]
-        if len(usual) <= 2 * MANY:
-            return result
-        pardoned = ~self.kept & (misses <= 2 * np.quantile(usual, 0.99, axis=0)).all(axis=1)
+        costs = trial.absorption.of_groups(loops[suspect], labels[suspect])
+        return loops[labels == labels[suspect][costs.argmax()]]
+
+    def _votes(self, kept: Flags) -> float:
+        """The evidence in these loops. Those of one group are far from independent."""
+        return float(np.sqrt(np.bincount(self.labels[self.is_loop & kept])).sum())
+
+    def _pardon(self, trial: _Trial) -> _Trial:
+        """Drift is not white noise. Keep a loop that fails narrowly, if it misses by far less than
+        a false one would by chance."""
+        if np.count_nonzero(self.is_loop & self.kept) <= 2 * MANY:
+            return trial
+        gate, size = self._gate(trial), trial.fit.problem.levers.rows
+        narrow = [each.labels[each.innovations.costs <= NARROW * gate] for each in self.refused]
+        extent = np.ptp(trial.fit.poses[:, :size], axis=0).max()
+        slight = (trial.misses <= SLIGHT * np.array([extent, np.pi])).all(axis=1)
+        pardoned = ~self.kept & slight & np.isin(self.labels, np.concatenate(narrow))
         self.kept |= pardoned
-        return self._fit() if pardoned.any() else result
+        return self._try() if pardoned.any() else trial

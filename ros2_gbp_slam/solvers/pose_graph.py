@@ -146,6 +146,18 @@ def marginal_covariances(graph: PoseGraph, indices: ArrayLike | None = None) -> 
     return axes.transpose(0, 2, 1) @ in_anchor_axes @ axes
 
 
+def compile_robust_solve(precision: str = "mixed", planar: bool = False) -> None:
+    """Compile or load every kernel of a robust solve, by rejecting a loop of a tiny graph."""
+    space, size = (se2, 3) if planar else (se3, 6)
+    edges = np.array([[0, 1], [1, 2], [2, 3], [0, 2], [0, 3]])
+    poses = np.tile(space.IDENTITY, (4, 1))
+    measurements = space.retract(poses[edges[:, 0]], np.outer([0, 0, 0, 0.1, 50], np.ones(size)))
+    graph = PoseGraph(poses, edges, measurements, np.tile(np.eye(size), (len(edges), 1, 1)))
+    solve_pose_graph(graph, precision, robust=True)
+    method = Method(precision_named(precision))
+    fit(graph._constraints, ~np.asarray(graph.loops), graph._start, method, False).problem.damp(1.0)
+
+
 def _checked_indices(name: str, values: ArrayLike, shape: Any, count: int) -> Ints:
     numbers = checked_numbers(name, values, shape)
     indices = numbers.astype(np.int64)

@@ -19,7 +19,7 @@ from ros2_gbp_slam.solvers.precision import PRECISIONS, Precision
 from ros2_gbp_slam.solvers.preconditioner import Preconditioner
 
 MAX_STEPS = 500
-RIDGES = {4: 1e-7, 8: 1e-13}  # By the size of a float.
+RIDGES = {2: 1e-3, 4: 1e-7, 8: 1e-13}  # By the size of a float.
 ROUNDING = 1e-11  # Metres or radians: errors of this size on each edge are noise.
 
 
@@ -52,6 +52,7 @@ class Method(NamedTuple):
     complete: bool = True  # False: incomplete Cholesky, factored once.
     tolerance: float = 1e-4
     report: Report | None = None
+    max_steps: int | None = None
 
 
 class PoseProblem:
@@ -89,7 +90,7 @@ class PoseProblem:
             method.precision.products,
             method.tolerance,
             negligible=self.constraints.weight * ROUNDING**2,
-            max_iterations=MAX_STEPS,
+            max_iterations=method.max_steps or MAX_STEPS,
             stale_limit=int(4 + self.pattern.products / blocks),
             fresh_limit=50 if method.complete else 20_000,
             factor_once=not method.complete,

@@ -41,7 +41,7 @@ def test_the_cost_of_absorbing_a_loop_is_what_solving_again_finds(planar):
         Absorption(whole.problem).of_groups(loops, loops), expected, rtol=0.02
     )
     outside = [
-        Absorption(o.problem).of_newcomers(loops[k : k + 1])[0] for k, o in enumerate(others)
+        Absorption(o.problem).of_newcomers(loops[k : k + 1]).costs[0] for k, o in enumerate(others)
     ]
     np.testing.assert_allclose(outside, expected, rtol=0.02)
 
@@ -104,3 +104,12 @@ def test_sessions_that_only_loops_connect_are_joined():
     np.testing.assert_array_equal(
         solution.rejected, np.arange(len(solution.rejected)) >= kept.sum()
     )
+
+
+def test_runs_of_false_loops_do_not_move_a_solved_map():
+    clean, _ = simulate_pose_graph(600, seed=2)
+    live = replace(clean, poses=solve_pose_graph(clean).poses)
+    graph = with_false_loops(live, 24 / clean.loops.sum(), run=12)
+    solution = solve_pose_graph(graph, robust=True)
+    np.testing.assert_array_equal(solution.rejected, np.arange(len(graph.edges)) >= len(live.edges))
+    np.testing.assert_allclose(solution.poses[:, :3], live.poses[:, :3], atol=0.02)

@@ -195,7 +195,8 @@ def test_marginals_are_honest():
     for seed in range(150):
         graph, truth = simulate_pose_graph(120, seed=seed)
         poses = solve_pose_graph(graph).poses
-        error = se3.between(poses[-1], truth[-1])[:6] * [1, 1, 1, 2, 2, 2]
+        miss = se3.between(poses[-1], truth[-1])
+        error = np.append(miss[:3], np.copysign(2, miss[6]) * miss[3:6])
         error[:3] -= np.cross(error[3:], error[:3]) / 2  # The logarithm, to second order.
         (covariance,) = marginal_covariances(replace(graph, poses=poses), [119])
         squares.append(error @ np.linalg.solve(covariance, error))
