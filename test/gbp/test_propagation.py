@@ -62,10 +62,10 @@ def test_the_guard_keeps_broken_messages_out_of_the_map_and_recovers(poison):
 def test_with_far_too_little_damping_the_map_never_gets_worse():
     start, truth = simulate_bundle(3, 20, 400, wrong_share=0.1)
     gbp = BeliefPropagation(FactorGraph.from_bundle(start), RESTLESS, Damping(1e-10, 0.5, 1e-10))
-    costs = [gbp.run(0).cost.awake]
+    costs = [start.huber_cost()]
     for _ in range(40):
         gbp.run(10)
-        costs.append(gbp.run(0).cost.awake)  # of the graph's estimates, loaded anew
+        costs.append(gbp.graph.to_bundle().huber_cost())
     assert gbp.rollbacks > 0
     assert (costs <= 1.003 * np.minimum.accumulate(costs)).all()
     assert costs[-1] < truth.huber_cost()
