@@ -1,4 +1,4 @@
-"""The real node in a child process, driven over topics. For the demo, tests and benchmarks."""
+"""The real node, driven over topics. For the demo, tests and benchmarks."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +27,18 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Event
 from ros2_gbp_slam.ros.messages import DEEP, LATCHED, EventPublisher, temporary_node
 
-PATIENCE = 600.0  # Seconds: enough for a first start on a slow machine.
+PATIENCE = 300.0  # Seconds: enough for a first start on a slow machine.
 STOP_TIMEOUT = 10.0
 
 
 class NodeClient:
     """A front end and a viewer in one."""
 
-    def __init__(self, node: Node, process: subprocess.Popen[bytes], log: Path) -> None:
-        self.node, self.process, self._log = node, process, log
-        self.front_end = EventPublisher(node)
+    def __init__(
+        self,
+        node: Node,
+    ) -> None:
+        self.node = node
         self.sent = 0  # Messages other than the camera's.
         self.state = ""
         self.counts: dict[str, float] = {}
@@ -44,10 +47,10 @@ class NodeClient:
         self._executor.add_node(node)
         node.create_subscription(DiagnosticArray, "diagnostics", self._on_diagnostics, DEEP)
 
-    @property
-    def log(self) -> str:
-        """All that the node has printed."""
-        return self._log.read_text(encoding="utf-8", errors="replace")
+    @cached_property
+    def front_end(self) -> EventPublisher:
+        """Its topics are advertised on first use."""
+        return EventPublisher(self.node)
 
     def connect(self) -> None:
         """Wait until the node has subscribed. It may still be compiling."""
@@ -64,13 +67,12 @@ class NodeClient:
         received = sum(self.counts.get(f"received_{name}", 0) for name in names)
         return self.state == "settled" and received >= self.sent
 
-    def wait_until(self, done: Callable[[], object], what: str, timeout: float = PATIENCE) -> None:
+    def wait_until(self, done: Callable[[], object], what: str, timeout: float = 0.0) -> None:
         """Spin until `done()`. Raises InputError if the node ends or takes too long to `what`."""
+        timeout = timeout or PATIENCE
         deadline = time.monotonic() + timeout
         while not done():
-            if self.process.poll() is not None:
-                last_words = self.log.strip().rpartition("\n")[2]
-                raise InputError(f"the node ended with status {self.process.poll()}: {last_words}")
+            self._check_alive()
             if time.monotonic() > deadline:
                 raise InputError(f"the node did not {what} within {timeout:g} s")
             self._executor.spin_once(timeout_sec=0.02)
@@ -95,6 +97,9 @@ class NodeClient:
         points = np.column_stack([columns[axis] for axis in "xyz"])
         return columns["id"].astype(np.int64), points.astype(np.float64)
 
+    def _check_alive(self) -> None:
+        """Only a node's parent can tell."""
+
     def _on_diagnostics(self, message: DiagnosticArray) -> None:
         state, *problems = message.status
         self.state = state.message
@@ -102,25 +107,56 @@ class NodeClient:
         self.problems = [problem.message for problem in problems]
 
 
+class ParentClient(NodeClient):
+    """The client of a node in a child process."""
+
+    def __init__(self, node: Node, process: subprocess.Popen[bytes], log: Path) -> None:
+        super().__init__(node)
+        self.process, self._log = process, log
+
+    @property
+    def log(self) -> str:
+        """All that the node has printed."""
+        return self._log.read_text(encoding="utf-8", errors="replace")
+
+    def _check_alive(self) -> None:
+        if self.process.poll() is not None:
+            last_words = self.log.strip().rpartition("\n")[2]
+            raise InputError(f"the node ended with status {self.process.poll()}: {last_words}")
+
+
+def new_namespace() -> str:
+    """One that no other run has."""
+    return f"/gbp_slam_{uuid.uuid4().hex[:8]}"
+
+
+def ros_arguments(
+    parameters: Mapping[str, object], arguments: Sequence[str], namespace: str
+) -> list[str]:
+    """The node's command line. The namespace also holds tf, the clock and the diagnostics."""
+    words = ["--ros-args", *arguments, "--disable-external-lib-logs", "-r", f"__ns:={namespace}"]
+    for topic in ("clock", "diagnostics", "tf", "tf_static"):
+        words += ["-r", f"/{topic}:={topic}"]
+    for name, value in parameters.items():
+        words += ["-p", f"{name}:={value}"]
+    return words
+
+
 @contextmanager
 def run_node(
     parameters: Mapping[str, object], arguments: Sequence[str] = (), namespace: str | None = None
-) -> Iterator[NodeClient]:
-    """Start the node, by default in a new namespace that also holds tf, clock and diagnostics."""
-    namespace = namespace or f"/gbp_slam_{uuid.uuid4().hex[:8]}"
-    command = [sys.executable, "-m", "ros2_gbp_slam.ros.main", "--ros-args", *arguments]
-    command += ["--disable-external-lib-logs", "-r", f"__ns:={namespace}"]
-    for topic in ("clock", "diagnostics", "tf", "tf_static"):
-        command += ["-r", f"/{topic}:={topic}"]
-    for name, value in parameters.items():
-        command += ["-p", f"{name}:={value}"]
+) -> Iterator[ParentClient]:
+    """Start the node in a child process, by default in a new namespace."""
+    namespace = namespace or new_namespace()
+    command = [sys.executable, "-m", "ros2_gbp_slam.ros.main"]
+    command += ros_arguments(parameters, arguments, namespace)
     with (
         tempfile.NamedTemporaryFile(prefix="slam_node-", suffix=".log") as log,
         subprocess.Popen(command, stdout=log, stderr=log) as process,
     ):
         try:
             with temporary_node("front_end", namespace) as node:
-                yield NodeClient(node, process, Path(log.name))
+                yield ParentClient(node, process, Path(log.name))
         finally:
             process.terminate()
             try:

@@ -96,6 +96,8 @@ class Mapper:
             self._stopping = True
             self._changed.notify()
         self._thread.join(timeout)
+        if self._compiler.is_alive():
+            self._compiler.join(timeout)
         return not (self._thread.is_alive() or self._compiler.is_alive())
 
     def _run(self) -> None:

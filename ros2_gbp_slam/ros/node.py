@@ -1,6 +1,7 @@
 """The SLAM node. It only wires inputs, the mapper's thread and outputs together."""
 
 from collections.abc import Callable
+from typing import Any
 
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
@@ -22,8 +23,9 @@ HOUSEKEEPING_PERIOD = 0.1
 class SlamNode(Node):  # type: ignore[misc]
     """Spin it with a SingleThreadedExecutor."""
 
-    def __init__(self) -> None:
-        super().__init__("slam")
+    def __init__(self, **options: Any) -> None:
+        """`options` are those of rclpy's `Node`."""
+        super().__init__("slam", **options)
         config = declare_settings(self, Config)
         queue = declare_settings(self, QueueSettings)
         settings = declare_settings(self, NodeSettings)
@@ -31,7 +33,7 @@ class SlamNode(Node):  # type: ignore[misc]
         problems = Problems(self.get_logger().warning)
         pose = PoseOutput(self, settings.map_frame)
         self._map = MapOutput(self, settings)
-        self.mapper = Mapper(config, queue, problems, pose.publish)
+        self.mapper = Mapper(config, queue, problems, pose.follow)
         self._inputs = Inputs(self, self.mapper, problems, settings.odom_frame)
         self._diagnostics = Diagnostics(self, self._inputs, problems)
 
@@ -42,6 +44,15 @@ class SlamNode(Node):  # type: ignore[misc]
             transforms = Transforms(self, settings)
             self._every(period, lambda: transforms.publish(self.mapper.status().snapshot))
         self.mapper.start()
+
+    @property
+    def is_alive(self) -> bool:
+        """False once a thread has ended on an unexpected exception."""
+        return self.mapper.is_alive
+
+    def stop(self, timeout: float) -> bool:
+        """End the threads. Returns whether they ended in time."""
+        return self.mapper.stop(timeout)
 
     def _publish_map(self) -> None:
         self._map.publish(self.mapper.status().snapshot)

@@ -33,7 +33,7 @@ class PoseOutput:
         self._stamp = -1
         self._pose = se3.IDENTITY
 
-    def publish(self, snapshot: Snapshot, is_settled: bool) -> None:
+    def follow(self, snapshot: Snapshot, is_settled: bool) -> None:
         """Called on the mapper's thread, so that a backlog skips no pose."""
         latest = snapshot.latest
         if latest is None:
@@ -41,10 +41,14 @@ class PoseOutput:
         if latest.stamp == self._stamp and (not is_settled or (latest.pose == self._pose).all()):
             return
         self._stamp, self._pose = latest.stamp, latest.pose
-        turn = np.kron(np.eye(2), se3.rotation_matrix(latest.pose))  # ROS uses the map's axes.
-        pose = ENCODER.pose_with_covariance(latest.pose, turn @ latest.covariance @ turn.T)
-        header = ENCODER.header(latest.stamp, self._frame)
-        self._publisher.publish(PoseWithCovarianceStamped(header=header, pose=pose))
+        self.publish(latest.stamp, latest.pose, latest.covariance)
+
+    def publish(self, stamp: int, pose: Floats, covariance: Floats) -> None:
+        """The covariance comes along the camera's axes, and ROS wants the map's."""
+        turn = np.kron(np.eye(2), se3.rotation_matrix(pose))
+        located = ENCODER.pose_with_covariance(pose, turn @ covariance @ turn.T)
+        header = ENCODER.header(stamp, self._frame)
+        self._publisher.publish(PoseWithCovarianceStamped(header=header, pose=located))
 
 
 class MapOutput:
