@@ -14,6 +14,8 @@ _MODULES = {
     "formats.bundle": ["read_bundle", "write_bundle"],
     "formats.g2o": ["read_g2o", "write_g2o"],
     "formats.stereo_tracks": ["read_stereo_tracks"],
+    "frontend.frames": ["Calibration", "Frame", "Rig"],
+    "frontend.settings": ["TrackingConfig"],
     "geometry.camera": ["Camera"],
     "graph.bundle": ["Bundle"],
     "graph.events": ["Keyframe", "Loop", "Observations"],
@@ -21,6 +23,7 @@ _MODULES = {
     "slam": ["Slam"],
     "solvers.bundle.batch": ["solve_bundle"],
     "solvers.pose_graph": ["PoseGraph", "marginal_covariances", "solve_pose_graph"],
+    "visual_slam": ["VisualSlam"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -1,5 +1,6 @@
 """What a camera gives the front end. One that exists is well formed: each checks itself."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -130,6 +131,7 @@ class Frame:
     depth: Depth | None = None  # along z; 0 or NaN for none
     depth_scale: float = 0.0  # metres in one unit. 0 for ROS's: uint16 millimetres, float32 metres
     right: Image | None = None
+    colour: Callable[[], Image] | None = None  # decodes in colour an image that was decoded grey
 
     def __post_init__(self) -> None:
         fields = vars(self)

@@ -1,5 +1,6 @@
 """What the front end says of each frame."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
@@ -16,11 +17,11 @@ class State(Enum):
 
 @dataclass(frozen=True, eq=False)
 class KeyframeImages:
-    """A keyframe's undistorted images, for dense mapping. It has `depth` or `right`."""
+    """A frame's undistorted images, for dense mapping. It has `depth` or `right`."""
 
     camera: Camera  # of these images; with a baseline for stereo
     camera_T_rectified: Floats  # from their frame to the one that poses describe
-    colour: Image  # grey or BGR
+    colour: Callable[[], Image]  # grey or BGR, made when it is asked for
     depth: Depth | None
     depth_scale: float
     right: Image | None  # grey
@@ -35,9 +36,15 @@ class Tracked:
     map_T_camera: Floats  # jumps when a loop closes
     odom_T_camera: Floats  # never jumps
     covariance: Floats | None  # against the landmarks in view; None unless tracking
-    is_keyframe: bool
+    keyframe_stamp: int | None  # if it became one: its own stamp, unless time has jumped back
     grey: Image  # undistorted: the image that the pixels are in
     ids: Ints  # the landmarks that fixed the pose
     pixels: Floats  # (n, 2)
     rejected: Floats  # (m, 2) pixels of landmarks that were found, but disagree with the pose
-    images: KeyframeImages | None = None  # for a keyframe, if `keep_images` is set
+    images: Callable[[], KeyframeImages]
+    reference_stamp: int | None  # the keyframe that it moves with; None unless it has a pose
+    reference_T_camera: Floats  # between the rectified cameras, whose poses `Slam` holds
+
+    @property
+    def is_keyframe(self) -> bool:
+        return self.keyframe_stamp is not None
