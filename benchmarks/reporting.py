@@ -1,0 +1,44 @@
+"""Timing and tables, for every benchmark."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import numpy as np
+
+Result = TypeVar("Result")
+Row = dict[str, str]
+
+
+def timed(call: Callable[[], Result]) -> tuple[Result, float]:
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
+def best_of(repeats: int, call: Callable[[], Result]) -> tuple[Result, float]:
+    """The first call loads the kernels."""
+    return call(), min(timed(call)[1] for _ in range(repeats))
+
+
+def ms(seconds: float) -> str:
+    if not np.isfinite(seconds):
+        return "-"
+    return f"{1e3 * seconds:.{0 if seconds >= 0.1 else 1 if seconds >= 0.01 else 2}f}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.1f}x" if 0 < ratio < np.inf else "-"
+
+
+def print_table(title: str | None, rows: Iterable[Row]) -> None:
+    """As Markdown, each row as soon as it is known. The first row names the columns."""
+    columns: list[str] = []
+    print(f"{title}\n")
+    for row in rows:
+        if not columns:
+            columns = list(row)
+            print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+        print(f"| {' | '.join(row.get(column, '') for column in columns)} |", flush=True)
+    print()
