@@ -13,8 +13,9 @@ Row = dict[str, str]
 
 
 def timed(call: Callable[[], Result]) -> tuple[Result, float]:
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
+    """In CPU seconds: on a busy machine, the wall clock would favour short solves."""
+    start = time.process_time()
+    return call(), time.process_time() - start
 
 
 def best_of(repeats: int, call: Callable[[], Result]) -> tuple[Result, float]:

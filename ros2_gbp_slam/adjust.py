@@ -1,13 +1,15 @@
-"""Bundle adjustment of a whole problem, by GBP from a cold start."""
+"""Bundle adjustment of a whole problem from a cold start: by GBP, by CGNR, or by both in turn."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ros2_gbp_slam.config import Config
+from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
@@ -15,10 +17,16 @@ from ros2_gbp_slam.graph.factors import Sensor
 from ros2_gbp_slam.graph.gauge import restore_gauge
 from ros2_gbp_slam.graph.losses import NO_GATE
 from ros2_gbp_slam.graph.triangulation import retriangulate
+from ros2_gbp_slam.solvers.bundle.batch import solve_bundle
 
-ROUND = 25  # iterations
+SOLVERS = "hybrid", "gbp", "cgnr"
 MOST_ITERATIONS = 5000
-CONVERGED = 2e-5  # a round's gain, as a share of the cost
+ROUND = 25  # GBP iterations
+WARM_UP = 8  # GBP iterations, after which Gauss-Newton mostly needs one factorisation
+CONVERGED, SORTED_OUT = 2e-5, 1e-2  # a round's gain, as a share of the cost
+TOLERANCE = 1e-4  # of CGNR
+STEPS_AT_A_GATE, STEPS_BETWEEN_RESCUES = 3, 30
+GATE_OVER_MEDIAN = 4.0
 ROBUST = Config(sleep_threshold=0.0)
 HUBER_ONLY = replace(ROBUST, outlier_gate=NO_GATE)
 
@@ -26,7 +34,7 @@ HUBER_ONLY = replace(ROBUST, outlier_gate=NO_GATE)
 @dataclass(frozen=True, eq=False)
 class Adjustment:
     bundle: Bundle
-    iterations: int
+    iterations: int  # of GBP, plus Gauss-Newton steps
     converged: bool
     mean_error: float  # of the inliers, in sigmas
     cost: float  # the one that was minimised
@@ -46,33 +54,99 @@ class Adjustment:
         return np.asarray(beyond | alone)
 
 
+class _Task(NamedTuple):
+    config: Config
+    stop_error: float
+    max_iterations: int
+    progress: Callable[[int, float], None]
+
+
 def adjust_bundle(
     bundle: Bundle,
     stop_error: float | None = None,
     robust: bool = False,
     progress: Callable[[int, float], None] | None = None,
+    solver: str = "hybrid",
+    max_iterations: int = MOST_ITERATIONS,
 ) -> Adjustment:
     """Minimise the Huber cost to convergence, or until the mean error is under `stop_error`.
 
-    `robust` also rejects gross outliers. `progress` gets the iterations and the mean error so far.
+    robust: also reject gross outliers.
+    progress: gets the iterations and the mean error so far.
+    solver: "gbp", "cgnr", or "hybrid": GBP, which is quick at first, and then CGNR.
     """
-    config, graph = ROBUST if robust else HUBER_ONLY, FactorGraph.from_bundle(bundle)
-    gbp = BeliefPropagation(graph, config, hold_gauge=False)
-    target, converged = stop_error or 0.0, False
-    while not converged and gbp.iterations < MOST_ITERATIONS:
-        latest = gbp.run(ROUND, target)
-        cost = latest.cost
-        if progress:
-            progress(gbp.iterations, cost.mean_error)
-        if cost.mean_error < target and cost.outliers <= cost.inliers:
-            break
-        if latest.iterations < ROUND and latest.accepted:
-            continue
-        moved = retriangulate(graph.tables, latest.landmarks, config.loss)
-        converged = latest.accepted and not moved and abs(latest.gain) <= cost.share(CONVERGED)
-    restore_gauge(graph.tables, np.ascontiguousarray(bundle.poses), len(bundle.poses))
-    poses, points = graph.keyframes.rows["pose"], graph.landmarks.rows["position"]
-    adjusted = replace(bundle, poses=poses.copy(), points=points.copy())
-    return Adjustment(
-        adjusted, gbp.iterations, converged, cost.mean_error, cost.awake, config.outlier_gate
+    if solver not in SOLVERS:
+        raise InputError(f"solver must be one of {', '.join(SOLVERS)}, not {solver!r}")
+    if max_iterations < 1:
+        raise InputError(f"max_iterations must be at least 1, not {max_iterations}")
+    config = ROBUST if robust else HUBER_ONLY
+    task = _Task(config, stop_error or 0.0, max_iterations, progress or (lambda *_: None))
+    if solver == "gbp":
+        return _by_gbp(bundle, task, CONVERGED)[0]
+    if solver == "cgnr":
+        return _by_cgnr(bundle, task, 0, closing=robust)
+    warm_up = MOST_ITERATIONS if robust else ROUND if stop_error else WARM_UP
+    start, reached = _by_gbp(
+        bundle, task._replace(max_iterations=min(warm_up, max_iterations)), SORTED_OUT
     )
+    if reached or start.iterations == max_iterations:
+        return replace(start, converged=False)
+    return _by_cgnr(start.bundle, task, start.iterations, closing=False)
+
+
+def _by_gbp(bundle: Bundle, task: _Task, least_gain: float) -> tuple[Adjustment, bool]:
+    """Also returns whether the mean error is as asked."""
+    config, graph = task.config, FactorGraph.from_bundle(bundle)
+    gbp, converged = BeliefPropagation(graph, config, hold_gauge=False), False
+    while not converged:
+        latest = gbp.run(min(ROUND, task.max_iterations - gbp.iterations), task.stop_error)
+        cost = latest.cost
+        task.progress(gbp.iterations, cost.mean_error)
+        reached = cost.mean_error < task.stop_error and cost.outliers <= cost.inliers
+        if reached or gbp.iterations >= task.max_iterations:
+            break
+        if latest.iterations == ROUND or not latest.accepted or not latest.iterations:
+            moved = retriangulate(graph.tables, latest.landmarks, config.loss)
+            converged = latest.accepted and not moved and abs(latest.gain) <= cost.share(least_gain)
+    restore_gauge(graph.tables, np.ascontiguousarray(bundle.poses), len(bundle.poses))
+    scores = gbp.iterations, converged, cost.mean_error, cost.awake, config.outlier_gate
+    return Adjustment(_with_estimates(bundle, graph), *scores), reached
+
+
+def _by_cgnr(bundle: Bundle, task: _Task, done: int, closing: bool) -> Adjustment:
+    """A cold start's errors are all beyond the gate, so a `closing` one comes down with them."""
+    huber, last_gate = task.config.loss
+    gate = NO_GATE if closing else last_gate
+
+    def progress(steps: int, mean_error: float) -> None:
+        task.progress(done + steps, mean_error)
+
+    while True:
+        if gate > last_gate:
+            typical = float(np.median(bundle.reprojection_errors() * bundle.weights))
+            gate = max(last_gate, min(GATE_OVER_MEDIAN * typical, 0.7 * gate))
+        final = gate == last_gate
+        steps = STEPS_BETWEEN_RESCUES if final else STEPS_AT_A_GATE
+        solution = solve_bundle(
+            bundle,
+            (huber, gate),
+            tolerance=TOLERANCE,
+            stop_error=task.stop_error * final,
+            progress=progress,
+            max_iterations=min(steps, task.max_iterations - done),
+        )
+        bundle, done = solution.bundle, done + solution.iterations
+        scores = solution.converged and final, solution.mean_error, solution.cost, last_gate
+        result = Adjustment(bundle, done, *scores)
+        if done >= task.max_iterations or (final and solution.mean_error < task.stop_error):
+            return result
+        graph = FactorGraph.from_bundle(bundle)
+        moved = retriangulate(graph.tables, graph.landmarks.alive(), (huber, gate))
+        if final and not moved and (solution.converged or solution.iterations < steps):
+            return result
+        bundle = _with_estimates(bundle, graph)
+
+
+def _with_estimates(bundle: Bundle, graph: FactorGraph) -> Bundle:
+    poses, points = graph.keyframes.rows["pose"], graph.landmarks.rows["position"]
+    return replace(bundle, poses=poses.copy(), points=points.copy())

@@ -1,5 +1,7 @@
 """`gbp-slam ba`: bundle adjustment of one file."""
 
+from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +10,12 @@ import typer
 from ros2_gbp_slam.cli.options import AsJson, Repeat, positive
 from ros2_gbp_slam.cli.terminal import print_json, print_summary, progress_bar, warn
 from ros2_gbp_slam.formats.atomic import check_output
+
+
+class Solver(str, Enum):
+    hybrid = "hybrid"
+    gbp = "gbp"
+    cgnr = "cgnr"
 
 
 def ba(
@@ -22,10 +30,13 @@ def ba(
         ),
     ] = None,
     robust: Annotated[bool, typer.Option("--robust", help="Also reject outliers.")] = False,
+    solver: Annotated[
+        Solver, typer.Option(help="Hybrid starts with GBP and finishes with CGNR.")
+    ] = Solver.hybrid,
     repeat: Repeat = 1,
     as_json: AsJson = False,
 ) -> None:
-    """Adjust keyframes and landmarks by GBP, minimising the Huber cost (3 px)."""
+    """Adjust keyframes and landmarks, minimising the Huber cost (3 px)."""
     check_output(output, [file])
     from ros2_gbp_slam.formats.bundle import read_bundle, write_bundle
 
@@ -37,11 +48,8 @@ def ba(
         def show(iterations: int, mean_error: float) -> None:
             update(detail=f"iteration {iterations}, {mean_error:.3f} px")
 
-        result, seconds = best_of(
-            repeat,
-            lambda: adjust_bundle(bundle, stop_error, robust),
-            lambda: adjust_bundle(bundle, stop_error, robust, progress=show),
-        )
+        solve = partial(adjust_bundle, bundle, stop_error, robust, solver=solver.value)
+        result, seconds = best_of(repeat, solve, partial(solve, progress=show))
     # Scored from what is written, in float64, so that a reader of the file finds the same.
     errors = result.bundle.reprojection_errors()
     inliers = errors[~result.outliers]
@@ -49,6 +57,7 @@ def ba(
         "keyframes": len(bundle.poses),
         "landmarks": len(bundle.points),
         "observations": len(errors),
+        "solver": solver.value,
         "solve_seconds": seconds,
         "iterations": int(result.iterations),
         "converged": bool(result.converged),

@@ -14,9 +14,11 @@ def write_problem(**options):
     return truth
 
 
-def test_the_report_describes_the_file_written(gbp_slam):
+@pytest.mark.parametrize("solver", ["hybrid", "gbp", "cgnr"])
+def test_the_report_describes_the_file_written(gbp_slam, solver):
     truth = write_problem()
-    status, out, _ = gbp_slam("ba", "problem.txt", "--output", "out.txt", "--repeat", 2, "--json")
+    options = "--solver", solver, "--repeat", 2, "--json"
+    status, out, _ = gbp_slam("ba", "problem.txt", "--output", "out.txt", *options)
     report, written = json.loads(out), read_bundle("out.txt")
     assert (status, report["converged"], report["outliers"]) == (0, True, 0)
     assert report["cost"] == pytest.approx(written.huber_cost())

@@ -37,6 +37,7 @@ def solve_bundle(
     tolerance: float = 1e-5,
     stop_error: float | None = None,
     progress: Callable[[int, float], None] | None = None,
+    max_iterations: int = 200,
 ) -> BundleSolution:
     """Minimise the robust cost of the observations plus half the chi-squared of the edges.
 
@@ -61,9 +62,8 @@ def solve_bundle(
         return mean_error < (stop_error or 0) and 2 * problem.inliers >= len(bundle.keyframes)
 
     cost = problem.linearise()
-    settings = settings_for(problem, tolerance)
-    if report(0, cost):
-        settings = replace(settings, max_iterations=0)
+    steps = 0 if report(0, cost) else max_iterations
+    settings = replace(settings_for(problem, tolerance), max_iterations=steps)
     cost, converged, iterations, *work = minimise(problem, settings, report, cost)
     poses, points = problem.result()
     restore_scale(problem, poses, points)
