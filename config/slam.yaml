@@ -1,8 +1,12 @@
 # The defaults, written by scripts/write_parameters.py. Change them in a copy.
 /**:
   ros__parameters:
-    # GBP iterations in one round.
+    # Belief propagation on tiles, or CGNR on a sliding window.
+    solver: "gbp"
+    # The most iterations in one round.
     iterations: 12
+    # Keyframes that the cgnr solver adjusts.
+    window: 50
     # Noise of an observation that states none, in pixels.
     pixel_sigma: 1.0
     # Noise of a depth of 1 m, in metres. It grows with the depth squared.

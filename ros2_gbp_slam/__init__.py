@@ -19,9 +19,11 @@ _MODULES = {
     "geometry.camera": ["Camera"],
     "graph.bundle": ["Bundle"],
     "graph.events": ["Keyframe", "Loop", "Observations"],
+    "graph.sensors": ["Measurement"],
     "simulation.drive": ["simulate_drive"],
     "slam": ["Slam"],
     "solvers.bundle.batch": ["solve_bundle"],
+    "solvers.bundle.marginals": ["bundle_marginals"],
     "solvers.pose_graph": ["PoseGraph", "marginal_covariances", "solve_pose_graph"],
     "visual_slam": ["VisualSlam"],
 }

@@ -37,7 +37,11 @@ def check_settings(settings: Any) -> None:
 class Config:
     """Settings of `Slam`. The defaults serve every sensor."""
 
-    iterations: int = setting(12, "GBP iterations in one round.", 1, 10_000)
+    solver: str = setting(
+        "gbp", "Belief propagation on tiles, or CGNR on a sliding window.", choices=("gbp", "cgnr")
+    )
+    iterations: int = setting(12, "The most iterations in one round.", 1, 10_000)
+    window: int = setting(50, "Keyframes that the cgnr solver adjusts.", 2, 1000)
     pixel_sigma: float = setting(
         1.0, "Noise of an observation that states none, in pixels.", 1e-3, 100.0
     )

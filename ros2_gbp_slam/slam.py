@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,15 +15,22 @@ from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Event, Keyframe, Loop, Observations, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
+from ros2_gbp_slam.graph.sensors import Measurement
 from ros2_gbp_slam.graph.triangulation import retriangulate
 from ros2_gbp_slam.loops.closer import LoopCloser
 from ros2_gbp_slam.mapping.intake import Intake
 from ros2_gbp_slam.mapping.snapshot import Estimate, Pages, Snapshot
+from ros2_gbp_slam.mapping.stand_ins import StandIns
+from ros2_gbp_slam.mapping.uncertainty import PoseUncertainty, compile_uncertainty
 from ros2_gbp_slam.mapping.waiting import WaitingRoom
+from ros2_gbp_slam.solvers.bundle.window import SlidingWindow
+from ros2_gbp_slam.solvers.pose_graph import compile_robust_solve
 
 MOST_FINAL_ROUNDS = 50
 LEAST_PAUSE = 0.5  # seconds without a change, after which the whole map is refined
 PAUSE_IN_SOLVES = 5.0  # or this many times the last solve's time, so that a large map waits longer
+GROWTH_TO_SOLVE = 1.05  # of the map, before a measurement that disagrees may start another solve
+SETTLED_STAND_INS, MOST_REPEATS = 0.1, 20  # sigmas; solves in a row to get there
 
 
 class Slam:
@@ -38,7 +46,14 @@ class Slam:
     ) -> None:
         self.camera, self.config, self._background = camera, config, background
         self.graph = FactorGraph()
-        self.gbp = BeliefPropagation(self.graph, config)
+        self.solver = (
+            BeliefPropagation(self.graph, config)
+            if config.solver == "gbp"
+            else SlidingWindow(self.graph, config.window, config.loss, config.precision)
+        )
+        self._uncertainty = PoseUncertainty(self.graph, config.loss, background, config.precision)
+        self._stand_ins = StandIns(self.graph)
+        self._solved_size = self._repeats = 0  # keyframes at the last solve; solves in a row
         self._notices: list[str] = []
         self._intake, self._waiting = Intake(self.graph, config), WaitingRoom()
         self._loops = LoopCloser(self.graph, config, self._notices)
@@ -47,7 +62,7 @@ class Slam:
         self._seen_again: list[Ints] = []  # landmarks with new observations
         self._changed_at: float | None = None  # None if nothing is new since the last refinement
 
-    def add(self, event: Event) -> None:
+    def add(self, event: Event | Measurement) -> None:
         """Take in one event, or raise `InputError` and change nothing."""
         match event:
             case Camera():
@@ -63,18 +78,18 @@ class Slam:
             case Observations():
                 self._waiting.hold(event)
             case Loop():
-                ends = (
-                    self._intake.keyframe(event.from_stamp),
-                    self._intake.keyframe(event.to_stamp),
-                )
-                self._loops.submit(event, ends)
+                self._loops.submit(event, self._intake.pair(event.from_stamp, event.to_stamp))
+            case Measurement():
+                disagrees = self._stand_ins.add(event, self._intake.pair(event.since, event.stamp))
+                if disagrees and len(self.graph.keyframes) >= GROWTH_TO_SOLVE * self._solved_size:
+                    self._loops.request_refinement()
             case _:
                 raise InputError(f"{type(event).__name__} is not an event")
         if not isinstance(event, Camera):  # drivers repeat it
             self._changed_at = time.monotonic()
 
     def step(self, seconds: float | None = None) -> bool:
-        """Attend to loops, then run one round of GBP. Returns whether work remains."""
+        """Attend to loops, then run one round of the solver. Returns whether work remains."""
         pause = max(LEAST_PAUSE, PAUSE_IN_SOLVES * self._loops.solve_seconds)
         if self._background and not self._loops.busy:
             self._refine_after(pause)
@@ -82,12 +97,12 @@ class Slam:
         suspects = np.concatenate([np.empty(0, np.int64), *self._seen_again])
         self._seen_again.clear()
         retriangulate(self.graph.tables, suspects, self.config.loss)
-        latest = self.gbp.run(self.config.iterations, seconds=seconds)
+        latest = self.solver.run(self.config.iterations, seconds=seconds)
         retriangulate(self.graph.tables, suspects, self.config.loss)
         self._keyframe_pages.mark(latest.keyframes)
         self._landmark_pages.mark(latest.landmarks)
         refinement_to_come = self._background and self._changed_at is not None
-        return self.gbp.arena.any_awake or self._loops.busy or refinement_to_come
+        return self.solver.busy or self._loops.busy or refinement_to_come
 
     def finish(self) -> None:
         """Land every loop, refine the whole map, and step until it has settled."""
@@ -102,10 +117,16 @@ class Slam:
         if len(graph.keyframes):
             index = self._intake.keyframe(stamp)
             pose, odometry = graph.keyframes.rows["pose"][index], self._intake.odometry(stamp)
-            latest = Estimate(stamp, pose.copy(), odometry.copy(), self.gbp.covariance(index))
+            covariance = self._uncertainty.covariance(index)
+            latest = Estimate(stamp, pose.copy(), odometry.copy(), covariance)
         counts = len(graph.keyframes), len(graph.landmarks), len(graph.observations)
         tables = self._keyframe_pages.freeze(), self._landmark_pages.freeze()
         return Snapshot(latest, self._loops.loops, self._loops.rejected, *counts, *tables)
+
+    def verdict(self, loop: Loop) -> bool | None:
+        """Whether the map believes a loop. None while it is being judged."""
+        ends = loop.from_stamp, loop.to_stamp
+        return ends in self._loops.loops or (False if ends in self._loops.rejected else None)
 
     def poses(self, stamps: ArrayLike) -> Floats:
         """These keyframes' map_T_camera as they now stand. Only the owning thread may ask."""
@@ -118,7 +139,7 @@ class Slam:
 
     def statistics(self) -> dict[str, int | float]:
         """Figures for a report. This takes a pass over the whole map."""
-        bundle, arena = self.graph.to_bundle(), self.gbp.arena
+        bundle = self.graph.to_bundle()
         errors = bundle.reprojection_errors()
         inliers = errors[errors * bundle.weights < self.config.outlier_gate]
         return {
@@ -127,12 +148,8 @@ class Slam:
             "huber_cost": bundle.huber_cost(),
             "edge_chi2": bundle.edge_chi2(),
             "waiting_observation_sets": len(self._waiting),
-            "iterations": self.gbp.iterations,
-            "rollbacks": self.gbp.rollbacks,
             "global_solves": self._loops.solves,
-            "tiles": len(arena),
-            "awake_tiles": int(arena.headers()["awake"].sum()),
-            "bytes": self.graph.nbytes + arena.memory.nbytes,
+            **self.solver.statistics(),
         }
 
     def take_notices(self) -> list[str]:
@@ -143,22 +160,27 @@ class Slam:
 
     def close(self) -> None:
         self._loops.close()
+        self._uncertainty.close()
 
     def remove_keyframe(self, stamp: int) -> None:
         """Its factors go with it, and the landmarks that only it saw."""
         self._drain_loops()
+        self._stand_ins.forget(self.graph.edges_at(self._intake.keyframe(stamp)))
         index, orphans = self._intake.remove_keyframe(stamp)
         self._loops.forget_keyframe(index)
         self._keyframe_pages.mark(np.array([index]))
         self._landmark_pages.mark(orphans)
+        self._changed_at = time.monotonic()
 
     def remove_landmarks(self, ids: ArrayLike) -> None:
         """Their observations go with them."""
         self._landmark_pages.mark(self._intake.remove_landmarks(np.ravel(ids)))
+        self._changed_at = time.monotonic()
 
     def merge_landmarks(self, kept: ArrayLike, dropped: ArrayLike) -> None:
         """Each of `dropped` hands its observations to its partner in `kept`, and is removed."""
         self._landmark_pages.mark(self._intake.merge_landmarks(np.ravel(kept), np.ravel(dropped)))
+        self._changed_at = time.monotonic()
 
     def _admit_waiting(self) -> None:
         for event in self._waiting.release(self._intake.latest_stamp) if self.camera else []:
@@ -173,8 +195,16 @@ class Slam:
             self._loops.request_refinement()
 
     def _close_loops(self, wait: bool) -> None:
+        if self._loops.busy and not self._loops.solving:
+            self._stand_ins.relinearise()
+            self._solved_size = len(self.graph.keyframes)
         if self._loops.advance(wait):
-            self.gbp.restart()
+            unsettled = self._stand_ins.relinearise() > SETTLED_STAND_INS
+            self._repeats = self._repeats + 1 if unsettled else 0
+            if self._repeats % MOST_REPEATS:
+                self._loops.request_refinement()
+            self.solver.restart()
+            self._uncertainty.invalidate()
             self._keyframe_pages.mark_all()
             self._landmark_pages.mark_all()
 
@@ -183,24 +213,30 @@ class Slam:
             self._close_loops(wait=True)
 
 
-def compile_tracking() -> Slam:
+def compile_tracking(config: Config = Config()) -> Slam:
     """Compile or load the kernels that keyframes need, by mapping two of them."""
-    slam, grid = Slam(Camera(500, 500, 0, 0)), np.mgrid[-90:91:60, -90:91:60].reshape(2, -1).T
+    slam = Slam(Camera(500, 500, 0, 0), replace(config, window=2))
+    grid = np.mgrid[-90:91:60, -90:91:60].reshape(2, -1).T
     for stamp in range(2):
         slam.add(Keyframe(stamp, se3.IDENTITY, np.eye(6)))
         slam.add(Observations(stamp, np.arange(len(grid)), grid, depth=np.ones(len(grid))))
         slam.step()
-    slam.gbp.restart()
+    slam.solver.restart()
     return slam
 
 
-def compile_kernels(progress: Callable[[str], None] | None = None) -> None:
+def compile_kernels(
+    progress: Callable[[str], None] | None = None, config: Config = Config()
+) -> None:
     """Compile or load all of `Slam`'s kernels. `progress` gets the name of each part."""
     announce = progress or (lambda _: None)
-    announce("belief propagation")
-    slam = compile_tracking()
+    announce("tracking")
+    slam = compile_tracking(config)
+    announce("covariances")
+    compile_uncertainty(config.precision)
     announce("loop closure")
-    slam.add(Loop(0, 1, se3.exp(np.full(6, 1e-3)), np.eye(6)))
+    compile_robust_solve(config.precision)
+    slam.add(Loop(0, 1, se3.exp(np.full(6, 2e-3)), 1e-6 * np.eye(6)))
     slam.finish()
     slam.remove_keyframe(0)
     slam.finish()

@@ -17,7 +17,8 @@ TABLE_HEAD = "| Parameter | Default | Range | Meaning |\n|---|---|---|---|\n"
 def limits(setting):
     low, high = setting.metadata["low"], setting.metadata["high"]
     style = "," if isinstance(setting.default, int) else "g"
-    return "" if low is None else f"{low:{style}} to {high:{style}}"
+    choices = ", ".join(f"`{choice}`" for choice in setting.metadata["choices"])
+    return choices if low is None else f"{low:{style}} to {high:{style}}"
 
 
 def files():

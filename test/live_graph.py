@@ -29,7 +29,7 @@ def add_keyframe(graph, bundle, k, observe=True):
     """With the edges that it completes."""
     graph.add_keyframes([k], bundle.poses[[k]], bundle.calibrations[[k]])
     if len((edges := bundle.edges[bundle.edges.pairs.max(axis=1) == k]).pairs):
-        graph.add_edges(edges.pairs, edges.measurements, np.linalg.inv(edges.information))
+        graph.add_edges(edges.pairs, edges.measurements, edges.information)
     if observe:
         add_observations(graph, bundle, k)
 

@@ -83,7 +83,7 @@ class BeliefPropagation:
             iteration_seconds = MEASURES_IN_AN_ITERATION * (time.thread_time() - began)
             iterations = min(iterations, max(1, int(seconds / (iteration_seconds + 1e-9)) - 1))
         stop = (iterations if len(routes.tiles) else 0), float(stop_error)
-        floating = len(routes.tiles) == len(self.arena)
+        floating = len(routes.tiles) == len(self.arena) and not self.graph.partial_priors
         done = iterate(memory, keyframes, routes, stand_ins, settings, stop, not floating)
         after = Cost(*measure(memory, keyframes, routes, stand_ins, settings))
         self.iterations += done
@@ -114,6 +114,20 @@ class BeliefPropagation:
         self.arena.follow_graph()
         self._restart(self.graph.keyframes.alive())
         self._rise, self._stalled = 0.0, 0
+
+    @property
+    def busy(self) -> bool:
+        """Whether another round has work even if the graph does not change."""
+        return self.arena.any_awake
+
+    def statistics(self) -> dict[str, int | float]:
+        return {
+            "iterations": self.iterations,
+            "rollbacks": self.rollbacks,
+            "tiles": len(self.arena),
+            "awake_tiles": int(self.arena.headers()["awake"].sum()),
+            "bytes": self.graph.nbytes + self.arena.memory.nbytes,
+        }
 
     def covariance(self, keyframe: int) -> Floats:
         """A keyframe's belief: exact on a tree, overconfident on loops, zero without factors."""

@@ -10,6 +10,7 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph import components, links
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.graph.factors import WORLD
+from ros2_gbp_slam.graph.priors import lacks_rank
 from ros2_gbp_slam.graph.tables import EDGE, KEYFRAME, LANDMARK, NONE, OBSERVATION, Records, Table
 
 NO_LINKS: Ints = np.empty((0, 2), np.int64)
@@ -38,6 +39,7 @@ class FactorGraph:
         self.observations, self.edges = Table(OBSERVATION), Table(EDGE)
         self._edges_at: dict[int, set[int]] = defaultdict(set)  # by keyframe
         self._changes = Changes()
+        self.partial_priors = 0
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> "FactorGraph":
@@ -49,7 +51,7 @@ class FactorGraph:
             bundle.keyframes, bundle.landmarks, bundle.measurements, bundle.sensors, bundle.weights
         )
         if len(edges.pairs):
-            graph.add_edges(edges.pairs, edges.measurements, np.linalg.inv(edges.information))
+            graph.add_edges(edges.pairs, edges.measurements, edges.information)
         return graph
 
     @property
@@ -86,15 +88,19 @@ class FactorGraph:
         self._changes.observing_keyframes.append(touched)
         return indices
 
-    def add_edges(self, pairs: ArrayLike, a_T_b: ArrayLike, covariances: ArrayLike) -> Ints:
-        """Relative poses between keyframes a and b."""
+    def add_edges(self, pairs: ArrayLike, a_T_b: ArrayLike, information: ArrayLike) -> Ints:
+        """Relative poses between keyframes a and b. The information need not have full rank."""
         pairs = _ints(pairs)
         indices = self.edges.allocate(len(pairs))
         rows = self.edges.rows
         rows["pair"][indices], rows["measurement"][indices] = pairs, a_T_b
-        rows["covariance"][indices] = covariances
-        rows["slot"][indices], rows["alive"][indices] = 0, True
-        components.join_pairs(self.keyframes.rows, pairs)
+        rows["information"][indices] = information
+        partial = pairs[:, 0] == WORLD
+        if partial.any():
+            partial[partial] = lacks_rank(rows["information"][indices[partial]])
+        rows["slot"][indices], rows["partial"][indices], rows["alive"][indices] = 0, partial, True
+        self.partial_priors += int(partial.sum())
+        components.join_pairs(self.keyframes.rows, pairs[~partial])
         for edge, pair in zip(indices.tolist(), pairs.tolist(), strict=True):
             for keyframe in pair:
                 self._edges_at[keyframe].add(edge)
@@ -103,7 +109,7 @@ class FactorGraph:
 
     def add_prior(self, keyframe: int, pose: Floats, covariance: Floats) -> Ints:
         """A measured world_T_camera. It is an edge, and takes over the gauge of its component."""
-        return self.add_edges([[WORLD, keyframe]], [pose], [covariance])
+        return self.add_edges([[WORLD, keyframe]], [pose], np.linalg.inv(covariance))
 
     def remove_observations(self, indices: ArrayLike) -> None:
         self._mend_components(self._drop_observations(_ints(indices)))
@@ -180,7 +186,7 @@ class FactorGraph:
             Edges(
                 keyframe_rank[edges["pair"]],
                 _floats(edges["measurement"]),
-                np.linalg.inv(edges["covariance"]),
+                _floats(edges["information"]),
             ),
         )
 
@@ -205,7 +211,8 @@ class FactorGraph:
         for edge, pair in zip(dead.tolist(), pairs.tolist(), strict=True):
             for keyframe in pair:
                 self._edges_at[keyframe].discard(edge)
-        return pairs
+        self.partial_priors -= int(self.edges.rows["partial"][dead].sum())
+        return self._links(NO_LINKS[:, 0], dead)
 
     def _mend_components(self, cut: Ints) -> None:
         """The whole map is searched only if the factors beside a cut do not bridge it."""
@@ -223,6 +230,7 @@ class FactorGraph:
         observers, seen = self.observations.rows["keyframe"], self.observations.rows["landmark"]
         latest = self.landmarks.rows["first_observation"][seen[observations]]
         pairs = np.column_stack([observers[observations], observers[latest]])
+        edges = edges[~self.edges.rows["partial"][edges]]
         return np.concatenate([pairs, self.edges.rows["pair"][edges]], dtype=np.int64)
 
 

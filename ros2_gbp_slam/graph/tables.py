@@ -45,7 +45,14 @@ OBSERVATION = record(
     sensor="i1",
     alive="?",
 )
-EDGE = record(pair="2i4", measurement="7f8", covariance="(6,6)f8", slot="i4", alive="?")
+EDGE = record(
+    pair="2i4",
+    measurement="7f8",
+    information="(6,6)f8",
+    slot="i4",
+    partial="?",  # a prior that leaves some of its component's gauge free
+    alive="?",
+)
 
 
 class Table:

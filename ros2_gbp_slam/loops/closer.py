@@ -64,6 +64,10 @@ class LoopCloser:
     def busy(self) -> bool:
         return bool(self._job or self._new or self._refinement_wanted)
 
+    @property
+    def solving(self) -> bool:
+        return self._job is not None
+
     def submit(self, loop: Loop, pair: tuple[int, int]) -> None:
         """A loop that the map already obeys has nothing to bend, and joins it at once."""
         claim, poses = Claim(loop, pair), self._graph.keyframes.rows["pose"]
@@ -116,7 +120,7 @@ class LoopCloser:
         proposed = Edges(
             np.searchsorted(members.keyframes, [claim.pair for claim in candidates]),
             np.array([claim.loop.pose for claim in candidates]),
-            np.linalg.inv([claim.loop.covariance for claim in candidates]),
+            np.array([np.linalg.inv(claim.loop.covariance) for claim in candidates]),
         )
         live = np.arange(len(edges) + len(candidates)) < len(edges)
         loops = ~live
@@ -127,7 +131,8 @@ class LoopCloser:
         return Job(result, members, edges, candidates, began)
 
     def _accept(self, claim: Claim) -> None:
-        edge = self._graph.add_edges([claim.pair], [claim.loop.pose], [claim.loop.covariance])
+        information = np.linalg.inv(claim.loop.covariance)
+        edge = self._graph.add_edges([claim.pair], [claim.loop.pose], information)
         self._live[int(edge[0])] = claim
 
     def _take_verdicts(self, job: Job, correction: Correction) -> None:

@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
+from ros2_gbp_slam.graph.bridges import bridges
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
+from ros2_gbp_slam.graph.factors import WORLD
+from ros2_gbp_slam.graph.priors import gauge_edges
 from ros2_gbp_slam.loops.covisibility import covisibility_edges
 from ros2_gbp_slam.solvers.bundle.batch import solve_bundle
 from ros2_gbp_slam.solvers.pose_graph import PoseGraph, solve_pose_graph
 
 Mask = NDArray[np.bool_]
-BRIDGE_SIGMAS = 0.1, 0.3  # metres on top of the step's own length, and radians
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +58,11 @@ def _bridges(poses: Floats, order: Ints, pairs: Ints) -> Edges:
     from scipy.sparse import coo_matrix  # slow to import
     from scipy.sparse.csgraph import connected_components
 
-    size = len(poses) + 1
-    adjacency = coo_matrix((np.ones(len(pairs)), tuple(pairs.T % size)), (size, size))
+    pairs, size = pairs[pairs[:, 0] != WORLD], len(poses)
+    adjacency = coo_matrix((np.ones(len(pairs)), tuple(pairs.T)), (size, size))
     labels = connected_components(adjacency, directed=False)[1]
     firsts = np.sort(np.unique(labels[order], return_index=True)[1])[1:]
-    gaps = np.column_stack([order[firsts - 1], order[firsts]])
-    steps = se3.between(*poses[gaps.T])
-    lengths = BRIDGE_SIGMAS[0] + np.linalg.norm(steps[:, :3], axis=1)
-    sigmas = np.column_stack([lengths, np.full(len(gaps), BRIDGE_SIGMAS[1])]).repeat(3, axis=1)
-    return Edges(gaps, steps, np.eye(6) / sigmas[:, None] ** 2)
+    return bridges(poses, np.column_stack([order[firsts - 1], order[firsts]]))
 
 
 def _solve(
@@ -72,6 +70,7 @@ def _solve(
 ) -> tuple[Floats, Mask]:
     """The world is one more pose, fixed. It holds the gauge if there are priors."""
     size = len(poses) + 1
+    edges = Edges.joined(edges, gauge_edges(poses, edges, np.full(len(poses), first)))
     fixed = np.arange(size) == size - 1
     fixed[first] = (edges.pairs >= 0).all()
     graph = PoseGraph(

@@ -11,7 +11,7 @@ from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Keyframe, Observations, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
-from ros2_gbp_slam.graph.factors import Sensor, calibration
+from ros2_gbp_slam.graph.factors import WORLD, Sensor, calibration
 from ros2_gbp_slam.graph.links import observations_of
 
 MOST_KEYFRAMES = 1_000_000
@@ -43,6 +43,10 @@ class Intake:
             raise InputError(f"unknown keyframe {stamp_text(stamp)}")
         return self._keyframes[stamp]
 
+    def pair(self, first: int | None, second: int) -> tuple[int, int]:
+        """The ends of an edge. It starts at the world if `first` is None."""
+        return WORLD if first is None else self.keyframe(first), self.keyframe(second)
+
     def landmarks(self, ids: Ints) -> Ints:
         """Their indices in the graph."""
         indices = self._find_landmarks(ids)
@@ -65,7 +69,7 @@ class Intake:
             pose = se3.normalised(se3.compose(graph.keyframes.rows["pose"][previous], step))
         index = int(graph.add_keyframes([event.stamp], [pose], np.zeros((1, 6)))[0])
         if self._keyframes and event.step_covariance is not None:
-            graph.add_edges([[previous, index]], [step], [event.step_covariance])
+            graph.add_edges([[previous, index]], [step], np.linalg.inv(event.step_covariance))
         self._keyframes[event.stamp], self._odometry[event.stamp] = index, event.pose
         return index
 

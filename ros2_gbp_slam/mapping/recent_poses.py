@@ -75,20 +75,22 @@ def _add_edges(graph: FactorGraph, index: int, stamps: Ints, frames: Floats, out
     """Or a bridge if there are none. Returns how many lead further back."""
     newest, edges = len(stamps) - 1, graph.edges.rows
     places = {stamp: place for place, stamp in enumerate(stamps.tolist())}
-    ties, further = [], 0
+    ties, hints, further = [], [], 0
     for edge in graph.edges_at(index):
         pair = edges["pair"][edge]
         ends = graph.keyframes.rows["stamp"][pair].tolist()
         a, b = (places.get(stamp) for stamp in ends)
-        if pair[0] == factors.WORLD or None not in (a, b):
+        if edges["partial"][edge]:
+            hints.append((None, b, edges["information"][edge]))
+        elif pair[0] == factors.WORLD or None not in (a, b):
             a = None if pair[0] == factors.WORLD else a
-            ties.append((a, b, np.linalg.inv(edges["covariance"][edge])))
+            ties.append((a, b, edges["information"][edge]))
         else:
             further += max(ends) == stamps[-1]
     if not ties and newest:
         shift = frames[-1:, :3, 3] - frames[-2, :3, 3]
         ties.append((newest - 1, newest, bridge_information(shift)[0]))
-    for a, b, weight in ties or [(None, newest, np.eye(6) / LEAST_VARIANCE)]:
+    for a, b, weight in (ties or [(None, newest, np.eye(6) / LEAST_VARIANCE)]) + hints:
         slope = np.zeros((6, len(stamps), 6))
         slope[:, b] = np.eye(6)
         if a is not None:

@@ -114,8 +114,11 @@ def _forget(block: Item, lane: int) -> None:
 
 @traced
 def _load_edge(item: Record, edge: Record) -> None:
-    item.measurement, item.covariance = edge.measurement, pack(edge.covariance)
-    item.information = pack(invert(edge.covariance))
+    """What the edge does not measure gets a vast variance."""
+    information = edge.information
+    ridge = np.diag(information.diagonal() * 1e-11 + 1e-14)
+    item.measurement, item.information = edge.measurement, pack(information)
+    item.covariance = pack(invert(information + ridge))
 
 
 @inline

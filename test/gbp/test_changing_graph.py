@@ -58,8 +58,7 @@ class Churn:
         if len(pair) == 2 and pair[1] != WORLD and pair not in self.edges:
             edge = reference.noisy_edges(self.truth.poses, [pair], 0.002, len(self.edges))
             ends = [self.keyframes.get(k, WORLD) for k in pair]
-            covariance = np.linalg.inv(edge.information)
-            self.edges[pair] = self.graph.add_edges([ends], edge.measurements, covariance)[0]
+            self.edges[pair] = self.graph.add_edges([ends], edge.measurements, edge.information)[0]
 
     def remove_keyframes(self):
         gone = self.some(self.keyframes, self.random.choice([1, 1, 1, 1, 3]))

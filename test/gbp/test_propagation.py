@@ -89,7 +89,7 @@ def test_strain_wakes_sleepers_and_the_map_reaches_its_new_optimum(sleeping):
     graph, poses = sleeping.graph, sleeping.graph.to_bundle().poses
     measured = reference.relative(poses[[20]], poses[[30]])
     measured[0, 0] += 0.02
-    graph.add_edges([[20, 30]], measured, 1e-8 * np.eye(6))
+    graph.add_edges([[20, 30]], measured, 1e8 * np.eye(6))
     fresh = BeliefPropagation(FactorGraph.from_bundle(graph.to_bundle()), RESTLESS)
     first = sleeping.run(20).keyframes
     assert len(first) < 15 and 25 not in first

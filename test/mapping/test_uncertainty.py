@@ -74,7 +74,7 @@ def test_a_loop_shrinks_it():
     bundle = scene(span=3)
     k, graph, tracker, before = followed(bundle)
     loop = noisy_edges(bundle.poses, [[0, k]], 1e-4)
-    graph.add_edges(loop.pairs, loop.measurements, np.linalg.inv(loop.information))
+    graph.add_edges(loop.pairs, loop.measurements, loop.information)
     tracker.invalidate()
     assert np.trace(tracker.covariance(k)) < np.trace(before) / 10
     assert ratios(tracker.covariance(k), graph, k) == pytest.approx((1, 1), abs=0.01)

@@ -56,8 +56,8 @@ def test_a_loop_between_sleeping_tiles_lands_on_the_batch_optimum_and_stays(mapp
     assert distance(drifted, optimum) > 0.1
     assert distance(slam.snapshot().poses, optimum) < 0.01
     for _ in range(10):
-        slam.gbp.restart()
-        slam.gbp.run(100)
+        slam.solver.restart()
+        slam.solver.run(100)
     assert distance(slam.poses(STAMPS), optimum) < 0.01
 
 
@@ -115,7 +115,7 @@ def test_the_map_may_change_while_a_solve_runs(mapped):
     slam.add(LOOP)
     slam.step()  # starts the solve, which cannot land before the next step
     slam.remove_landmarks(slam.snapshot().landmark_ids[:300:10])
-    slam.gbp.run(1)  # frees their rows
+    slam.solver.run(1)  # frees their rows
     for event in DRIVE.events[split + 1 :]:
         slam.add(event)
     while not slam.snapshot().loops:
@@ -150,6 +150,6 @@ def test_a_pose_graph_fed_as_events_reaches_its_optimum_and_stays(mapped, seed):
         np.vstack([se3.between(poses[:-1], poses[1:]), [each.pose for each in loops]]),
         np.linalg.inv([e.step_covariance for e in keyframes[1:]] + [e.covariance for e in loops]),
     )
-    slam.gbp.restart()
-    slam.gbp.run(1000)
+    slam.solver.restart()
+    slam.solver.run(1000)
     assert slam.statistics()["edge_chi2"] == pytest.approx(solve_pose_graph(graph).chi2, rel=1e-3)

@@ -41,7 +41,7 @@ def copy_window(graph: FactorGraph, window: Ints, late: Ints, serial: int) -> Ex
     edges = graph.edges_at(window)
     edges = edges[graph.edges.rows["slot"][edges] != serial]
     rows = graph.edges.rows[edges]
-    pairs, information = rows["pair"].astype(np.int64), np.linalg.inv(rows["covariance"])
+    pairs, information = rows["pair"].astype(np.int64), rows["information"]
     # Untouched pages cost nothing, so these are as long as they could ever need to be.
     found = [np.empty(len(table), np.int64) for table in tables]
     *counts, fresh = _select(tables, window, late, pairs.reshape(-1), serial, *found)

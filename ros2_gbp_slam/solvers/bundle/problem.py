@@ -9,14 +9,21 @@ import numpy as np
 
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
-from ros2_gbp_slam.graph.bundle import Bundle
+from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.graph.factors import Sensor
+from ros2_gbp_slam.graph.priors import gauge_edges
 from ros2_gbp_slam.simd.blocks import Blocks
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.solvers import edges
 from ros2_gbp_slam.solvers.bundle import observations, products, schur
 from ros2_gbp_slam.solvers.bundle.jacobians import Dials
-from ros2_gbp_slam.solvers.bundle.layout import EMPTY, MOST_OBSERVERS, lay_out, measured_blocks
+from ros2_gbp_slam.solvers.bundle.layout import (
+    EMPTY,
+    MOST_OBSERVERS,
+    Layout,
+    lay_out,
+    measured_blocks,
+)
 from ros2_gbp_slam.solvers.bundle.prior import NO_PRIOR, Prior, PriorTerm
 from ros2_gbp_slam.solvers.bundle.springs import Springs
 from ros2_gbp_slam.solvers.bundle.structure import APART, SAME, covisible_pairs, span
@@ -38,8 +45,9 @@ class BundleProblem:
     """Twice the robust cost of the observations, plus the edges' chi-squared.
 
     The keyframes that are `held` stay where they are, as does the first of each component that has
-    none of them and no prior. The world is one more keyframe, the last, which is always held.
-    With `exact`, the preconditioner is the whole Schur complement, however dense that is.
+    none of them, as far as its priors leave it free. The world is one more keyframe, the last,
+    which is always held. With `exact`, the preconditioner is the whole Schur complement, however
+    dense that is.
     """
 
     def __init__(
@@ -54,6 +62,8 @@ class BundleProblem:
         self.bundle = bundle = _contiguous(bundle)
         self.precision, count = precision, len(bundle.poses) + 1
         self.layout = layout = lay_out(bundle, len(bundle.keyframes) if exact else MOST_OBSERVERS)
+        if (bundle.edges.pairs < 0).any():
+            self.bundle = bundle = _with_gauge(bundle, layout, held, prior)
         ends = bundle.edges.pairs % count
         grounded = np.column_stack([prior.keyframes, np.full_like(prior.keyframes, count - 1)])
         links, self.components = span(count, np.concatenate([ends, grounded]), layout)
@@ -207,6 +217,16 @@ class BundleProblem:
     def _respond(self, pull_scale: float, step: Blocks, out: Blocks) -> None:
         landmarks = self._whiteners, self._pulls, self._shifts
         products.respond(*self._blocks, *self._jacobians, *landmarks, pull_scale, step, out)
+
+
+def _with_gauge(bundle: Bundle, layout: Layout, held: Flags | None, prior: Prior) -> Bundle:
+    """With edges that hold what the priors leave free."""
+    pairs = bundle.edges.pairs
+    firsts = span(len(bundle.poses), pairs[pairs[:, 0] >= 0], layout).firsts
+    gauge = gauge_edges(bundle.poses, bundle.edges, firsts)
+    anchored = [*firsts[prior.keyframes], *(() if held is None else firsts[held])]
+    gauge = gauge[~np.isin(gauge.pairs[:, 1], anchored)]
+    return replace(bundle, edges=Edges.joined(bundle.edges, gauge))
 
 
 def _contiguous(bundle: Bundle) -> Bundle:
