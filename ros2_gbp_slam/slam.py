@@ -28,7 +28,7 @@ from ros2_gbp_slam.solvers.pose_graph import compile_robust_solve
 
 MOST_FINAL_ROUNDS = 50
 LEAST_PAUSE = 0.5  # seconds without a change, after which the whole map is refined
-PAUSE_IN_SOLVES = 5.0  # or this many times the last solve's time, so that a large map waits longer
+PAUSE_PER_FACTOR = 1e-5  # a large map waits longer: about five times what its solve takes
 GROWTH_TO_SOLVE = 1.05  # of the map, before a measurement that disagrees may start another solve
 SETTLED_STAND_INS, MOST_REPEATS = 0.1, 20  # sigmas; solves in a row to get there
 
@@ -90,9 +90,9 @@ class Slam:
 
     def step(self, seconds: float | None = None) -> bool:
         """Attend to loops, then run one round of the solver. Returns whether work remains."""
-        pause = max(LEAST_PAUSE, PAUSE_IN_SOLVES * self._loops.solve_seconds)
         if self._background and not self._loops.busy:
-            self._refine_after(pause)
+            factors = len(self.graph.observations) + 10 * len(self.graph.edges)
+            self._refine_after(max(LEAST_PAUSE, PAUSE_PER_FACTOR * factors))
         self._close_loops(wait=not self._background)
         suspects = np.concatenate([np.empty(0, np.int64), *self._seen_again])
         self._seen_again.clear()

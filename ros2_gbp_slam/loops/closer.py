@@ -1,6 +1,5 @@
 """Keep the loops, start the solves of the whole map, and land their results in the live graph."""
 
-import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -42,7 +41,6 @@ class Job:
     members: Members
     edges: Ints
     candidates: list[Claim]  # their edges follow the graph's
-    began: float
 
 
 class LoopCloser:
@@ -58,7 +56,7 @@ class LoopCloser:
         self._refinement_wanted = False
         self.loops: tuple[tuple[int, int], ...] = ()
         self.rejected: tuple[tuple[int, int], ...] = ()
-        self.solves, self.solve_seconds = 0, 0.0  # the time is the latest solve's
+        self.solves = 0
 
     @property
     def busy(self) -> bool:
@@ -90,7 +88,7 @@ class LoopCloser:
             return False
         job, self._job = self._job, None
         correction = job.result.result()
-        self.solves, self.solve_seconds = self.solves + 1, time.monotonic() - job.began
+        self.solves += 1
         if not (np.isfinite(correction.poses).all() and np.isfinite(correction.points).all()):
             self._notices.append("a solve failed numerically: the map stays as it was")
             self._doubted = (job.candidates or self._doubted)[-MOST_DOUBTED:]
@@ -111,11 +109,11 @@ class LoopCloser:
         self._worker.shutdown(cancel_futures=True)
 
     def _start(self) -> Job:
-        graph, began = self._graph, time.monotonic()
+        graph = self._graph
         members, edges, bundle = Members.of(graph), graph.edges.alive(), graph.to_bundle()
         if not self._new:
             self._refinement_wanted = False
-            return Job(self._worker.submit(refine, bundle, self._config), members, edges, [], began)
+            return Job(self._worker.submit(refine, bundle, self._config), members, edges, [])
         candidates, self._new = self._doubted + self._new, []
         proposed = Edges(
             np.searchsorted(members.keyframes, [claim.pair for claim in candidates]),
@@ -128,7 +126,7 @@ class LoopCloser:
         order = np.argsort(graph.keyframes.rows["stamp"][members.keyframes])
         bundle = replace(bundle, edges=Edges.joined(bundle.edges, proposed))
         result = self._worker.submit(correct, bundle, order, loops, live, self._config)
-        return Job(result, members, edges, candidates, began)
+        return Job(result, members, edges, candidates)
 
     def _accept(self, claim: Claim) -> None:
         information = np.linalg.inv(claim.loop.covariance)
