@@ -1,7 +1,7 @@
 """`--set NAME=VALUE`: the node's algorithm parameters, on the command line."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,7 +22,7 @@ Settings = Annotated[
 
 def config_from(assignments: list[str]) -> Config:
     """The defaults, changed by `name=value` or, as ROS spells it, `name:=value`."""
-    values = {}
+    values: dict[str, Any] = {}
     for assignment in assignments:
         name, _, text = assignment.replace(":=", "=", 1).partition("=")
         if name not in _DEFAULTS:

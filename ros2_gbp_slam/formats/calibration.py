@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.text import read_text
@@ -28,8 +29,12 @@ def read_ros_calibration(path: Path) -> Calibration:
     """The file that `camera_calibration` writes and `camera_info_manager` reads."""
     with _fields_of(path) as fields:
         names = "distortion_coefficients", "rectification_matrix", "projection_matrix"
+        width, height = (
+            _whole(_numbers(fields, f"image_{side}", 1))[0] for side in ("width", "height")
+        )
         return Calibration(
-            *(_whole(_numbers(fields, f"image_{side}", 1))[0] for side in ("width", "height")),
+            width,
+            height,
             _numbers(fields, "camera_matrix", 9),
             _word(fields, "distortion_model", "plumb_bob"),
             *(_numbers(fields, name) if name in fields else None for name in names),
@@ -80,7 +85,7 @@ def _numbers(fields: Fields, name: str, count: int | None = None) -> Floats:
     if value is None:
         raise InputError(f"it has no {name}")
     value = value.get("data") if isinstance(value, dict) else value
-    words = value if isinstance(value, list) else [value]
+    words: list[Any] = value if isinstance(value, list) else [value]
     if not all(isinstance(word, str) for word in words):
         raise InputError(f"{name} must hold one flat list of numbers")
     if count not in (None, len(words)):

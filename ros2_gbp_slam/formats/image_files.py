@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.codecs import decode_pixels, is_jpeg
+from ros2_gbp_slam.formats.codecs import decode_picture, decode_pixels
 from ros2_gbp_slam.formats.recording import OnReject, Trajectory, nearest_stamps
 from ros2_gbp_slam.formats.text import Lines
-from ros2_gbp_slam.frontend.frames import Calibration, Frame, Image, Rig
+from ros2_gbp_slam.frontend.frames import Calibration, Frame, Rig
 from ros2_gbp_slam.geometry.matrices import Ints
 from ros2_gbp_slam.graph.events import stamp_text
+
+Pixels = TypeVar("Pixels")
 
 MAX_BYTES = 2**28
 _WITNESSES = 3  # Images that vote on a sequence's size, so that one odd image cannot decide it.
@@ -42,7 +44,7 @@ class ImageList(NamedTuple):
         faults = []
         for path in self.paths:
             try:
-                height, width = _decode(path, _read(path), grey=True).shape
+                height, width = _decode(path, decode_picture).grey.shape
             except InputError as error:
                 faults.append(error)
                 continue
@@ -115,41 +117,33 @@ def _rows(images: ImageList, partners: ImageList) -> Iterable[tuple[int, Path, i
 
 
 def _frame(rig: Rig, stamp: int, path: Path, partner: Path, depth_scale: float) -> Frame:
-    data = _read(path)
-    image = _picture(path, data, rig.camera, grey=is_jpeg(data))
+    grey, colour = _decode(path, decode_picture)
+    _check_size(path, grey, rig.camera)
     if rig.right:
-        right = _picture(partner, _read(partner), rig.right, grey=True)
-        return Frame(stamp, image, right=right)
-    depth = _decode(partner, _read(partner), grey=False, size_of=rig.camera)
+        right = _decode(partner, decode_picture).grey
+        _check_size(partner, right, rig.right)
+        return Frame(stamp, grey, right=right, colour=colour)
+    depth = _decode(partner, decode_pixels)
     if depth.dtype != np.uint16 or depth.ndim != 2:
         raise InputError(f"{partner}: a depth image must be a 16-bit grey PNG")
-    return Frame(stamp, image, depth, depth_scale)
+    _check_size(partner, depth, rig.camera)
+    return Frame(stamp, grey, depth, depth_scale, colour=colour)
 
 
-def _picture(path: Path, data: bytes, calibration: Calibration, grey: bool) -> Image:
-    pixels = _decode(path, data, grey, calibration)
-    return pixels if pixels.dtype == np.uint8 else (pixels >> 8).astype(np.uint8)
-
-
-def _read(path: Path) -> bytes:
+def _decode(path: Path, decode: Callable[[bytes], Pixels]) -> Pixels:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
-        return path.read_bytes()
+            raise InputError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+        return decode(path.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-
-
-def _decode(
-    path: Path, data: bytes, grey: bool, size_of: Calibration | None = None
-) -> NDArray[Any]:
-    try:
-        pixels = decode_pixels(data, grey)
     except InputError as error:
         raise InputError(f"cannot decode {path}: {error}") from error
-    if size_of and pixels.shape[:2] != (size_of.height, size_of.width):
+
+
+def _check_size(path: Path, pixels: NDArray[Any], calibration: Calibration) -> None:
+    if pixels.shape != (calibration.height, calibration.width):
         raise InputError(
             f"{path} has {pixels.shape[1]}x{pixels.shape[0]} pixels, "
-            f"but the calibration is for {size_of.width}x{size_of.height}"
+            f"but the calibration is for {calibration.width}x{calibration.height}"
         )
-    return pixels

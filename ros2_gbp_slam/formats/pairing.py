@@ -1,5 +1,6 @@
 """A camera sends its two images on separate topics. This finds those that belong together."""
 
+import re
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,6 +40,12 @@ class ImageSettings:
 
     def __post_init__(self) -> None:
         check_settings(self)
+
+    def is_rectified(self, topic: str) -> bool:
+        """Whether the images on that topic are."""
+        if self.rectified == "auto":
+            return re.search("(^|[/_])rect(ified)?($|[/_])", topic) is not None
+        return self.rectified == "true"
 
 
 class Pairer(Generic[Item]):
