@@ -39,6 +39,8 @@ class ImageSequence:
     frame_count: int  # With those that will turn out to be unusable.
     ground_truth: Trajectory | None = None
     stamps: Ints | None = None  # Of all those frames, if they are known before reading them.
+    base_T_camera: Floats | None = None  # The mounting, if the camera is on a robot.
+    odometry: Trajectory | None = None  # The wheels' odom_T_base.
 
 
 def refuse(error: InputError) -> NoReturn:

@@ -61,3 +61,12 @@ def moved(pose: Floats, panels: Panels) -> Panels:
 def standing(position: ArrayLike, heading: Floats | float) -> Floats:
     """The pose at `position` on the ground, with x turned by `heading` about z."""
     return np.array([*np.asarray(position), 0, 0, 0, np.sin(heading / 2), np.cos(heading / 2)])
+
+
+def distances_to(panels: Panels, points: Floats) -> Floats:
+    """From each point to the nearest panel."""
+    nearest = np.full(len(points), np.inf)
+    for corner, sides in zip(panels["corner"], panels["sides"], strict=True):
+        shares = np.clip((points - corner) @ sides.T / (sides**2).sum(axis=1), 0, 1)
+        nearest = np.minimum(nearest, np.linalg.norm(corner + shares @ sides - points, axis=1))
+    return nearest

@@ -12,6 +12,10 @@ from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.simulation.panels import Finish, Panels, box, moved, panel, standing
 
 _BODY_T_OPTICAL = np.array([0, 0, 0, -0.5, 0.5, -0.5, 0.5])
+BASE_T_CAMERA: Floats = se3.compose(
+    se3.compose(np.array([0.15, 0, 0.5, 0, 0, 0, 1]), _BODY_T_OPTICAL),
+    se3.exp(np.array([0, 0, 0, -0.1, 0, 0])),
+)  # On a robot: half a metre up, and looking down a little.
 _PAINTS = np.array(
     [
         (196, 110, 84),
@@ -98,10 +102,7 @@ def corridors(seed: int = 0, alike: float = 0.7, count: int = 3) -> Stage:
         ]
         parts.append(moved(standing(index * plan[-1], 0), np.concatenate(pieces)))
     turns = np.concatenate([plan[:-1] + index * plan[-1] for index in range(count + 1)])
-    straight = _Route(turns)
-    steps = straight.at(np.arange(0, straight.length, 0.01))
-    window = np.hanning(300) / np.hanning(300).sum()
-    walk = _Route(np.stack([np.convolve(axis, window, "valid") for axis in steps.T], axis=-1))
+    walk = _Route(turns).rounded()
     sway, speed = _sway(random, 0.03, 0.02), 1.2
 
     def poses(seconds: Floats) -> Floats:
@@ -109,6 +110,43 @@ def corridors(seed: int = 0, alike: float = 0.7, count: int = 3) -> Stage:
         return _camera(walk.at(along), 1.3, walk.heading(along), sway(seconds))
 
     return Stage(np.concatenate(parts), poses, (walk.length - 12) / speed, 15.0, 0.12)
+
+
+def ring(seed: int = 0, laps: float = 1.2, blind: bool = True) -> Stage:
+    """Four corridors around a block, 30 m in all, for a wheeled robot that starts at the origin.
+
+    The third is `blind`: its walls and floor are plain, so that a camera finds nothing to track.
+    """
+    random = np.random.default_rng(seed)
+    middle = np.array([[-3.0, 0], [6, 0], [6, 6], [-3, 6], [-3, 0]])
+    outwards = 1.1 * np.sign(middle - middle[:4].mean(axis=0))
+    plain, parts = Finish((170, 170, 165), 1.0, 0.0), []
+    for outline in middle + outwards, (middle - outwards)[::-1]:
+        for start, end in pairwise(outline):
+            length, world_T_wall = _wall_frame(start, end)
+            count = round(length / 1.6)
+            for x in np.arange(count) * length / count:
+                is_plain = blind and se3.transform_points(world_T_wall, [x + 0.8, 0, 0])[1] > 4.5
+                finish = plain if is_plain else _paint(random, 0.6, 0.2)
+                pieces = [_wall(random, x, length / count, 2.6, finish)]
+                if not is_plain and 1 < x < length - 2 and random.random() < 0.5:
+                    size = random.uniform([0.4, 0.2, 0.25], [0.9, 0.4, 1.0])
+                    base = [x + 0.8, size[1] / 2, 0]
+                    pieces.append(box(random, base, size, _paint(random, 0.35, 0.25)))
+                parts.append(moved(world_T_wall, np.concatenate(pieces)))
+    tiled = Finish((150, 135, 115), 0.5, 0.2)
+    for south, north, finish in (-1.1, 4.9, tiled), (4.9, 7.1, plain if blind else tiled):
+        parts.append(_level(random, np.array([[-4.1, south], [7.1, north]]), 0, finish))
+    parts.append(_level(random, middle + outwards, 2.6, plain))
+    turns = np.vstack([[-1.5, 0], *[middle[1:]] * int(laps + 2)])
+    route, speed = _Route(turns).rounded(), 0.6
+
+    def poses(seconds: Floats) -> Floats:
+        along = speed * seconds
+        bases = _upright(route.at(along), 0.0, route.heading(along))
+        return np.asarray(se3.compose(bases, BASE_T_CAMERA))
+
+    return Stage(np.concatenate(parts), poses, laps * 28.8 / speed, 10.0, 0.12)
 
 
 class _Route:
@@ -126,6 +164,12 @@ class _Route:
     def heading(self, along: Floats | float) -> Floats:
         x, y = (self.at(along + 0.5) - self.at(along - 0.5)).T
         return np.asarray(np.arctan2(y, x))
+
+    def rounded(self) -> "_Route":
+        """With each corner spread over 3 m. That shortens both ends by half as much."""
+        steps, window = self.at(np.arange(0, self.length, 0.01)), np.hanning(300)
+        smooth = [np.convolve(axis, window / window.sum(), "valid") for axis in steps.T]
+        return _Route(np.stack(smooth, axis=-1))
 
 
 def _corridor(random: np.random.Generator, plan: Floats, width: float) -> list[Panels]:
@@ -176,10 +220,15 @@ def _paint(random: np.random.Generator, grain: float, contrast: float) -> Finish
 def _camera(
     ground: Floats, height: float, heading: Floats, sway: Floats, down: float = 0.0
 ) -> Floats:
+    tilt = se3.exp(np.array([0, 0, 0, -down, 0, 0]))
+    poses = _upright(ground, height, heading)
+    return np.asarray(reduce(se3.compose, [poses, _BODY_T_OPTICAL, tilt, sway]))
+
+
+def _upright(ground: Floats, height: float, heading: Floats) -> Floats:
     poses: Floats = se3.exp(heading[..., None] * [0, 0, 0, 0, 0, 1])
     poses[..., :2], poses[..., 2] = ground, height
-    tilt = se3.exp(np.array([0, 0, 0, -down, 0, 0]))
-    return np.asarray(reduce(se3.compose, [poses, _BODY_T_OPTICAL, tilt, sway]))
+    return poses
 
 
 def _sway(random: np.random.Generator, metres: float, radians: float) -> Callable[[Floats], Floats]:
