@@ -31,6 +31,7 @@ FEW_NEW = 64  # So many loops can be tried at once without much fill.
 TIGHT = 3.0  # A false loop rarely misses by less than this many times the reach of its own gate.
 GRADUATION = 4.0  # A round admits the surest 1/4, or drops all within this factor of the worst.
 MAX_DROPS = 2
+FLUKES = 0.5  # A loop proves nothing if so many false ones are expected to fit as well.
 NEAR_MISS, CHALLENGES = 30.0, 3
 NARROW, SLIGHT = 4.0, 0.03  # Times the gate; and a share of the map's extent and of a half turn.
 TRIAL_STEPS = 12  # A graph with a false loop can take hundreds of steps, and none is of use.
@@ -74,7 +75,20 @@ class _Candidates(NamedTuple):
     labels: Ints
     sizes: Ints
     fresh: Flags  # Never dropped.
+    lucky: Flags  # No closer than one of the many false ones would come by chance.
     innovations: Innovations
+
+
+def _flukes_expected(misses: Floats, sizes: Ints, refused: Flags) -> Floats:
+    """For each group: how many of the `refused`, no smaller than it, would miss by as little.
+
+    Their misses are taken to be spread evenly, over a plane and over headings.
+    """
+    if np.count_nonzero(refused) <= MANY:
+        return np.zeros(len(sizes))
+    metres, radians = (misses / (np.median(misses[refused], axis=0) + 1e-30)).T
+    rivals = np.count_nonzero(refused) - np.searchsorted(np.sort(sizes[refused]), sizes)
+    return np.asarray(rivals * metres**2 * radians / 4)
 
 
 class _Search:
@@ -209,12 +223,14 @@ class _Search:
         figures = np.tile(self.refusals[chosen], (3, 1))
         figures[:, hopeful] = trial.absorption.of_newcomers(chosen[hopeful])
         self.refusals[chosen] = figures[0]
-        return _Candidates(labels, sizes, self.drops[chosen] == 0, Innovations(*figures))
+        refused = figures[0] > self._allowance(self._gate(trial), sizes)
+        lucky = _flukes_expected(trial.misses[chosen], sizes, refused) > FLUKES
+        return _Candidates(labels, sizes, self.drops[chosen] == 0, lucky, Innovations(*figures))
 
     def _surest(self, candidates: _Candidates, gate: float, scaled: bool) -> Ints:
         """Where the graph is soft, false groups pass too. So only some enter at a time."""
-        labels, sizes, fresh, (costs, drifts, chances) = candidates
-        passing = (costs <= self._allowance(gate, sizes)) | ((sizes > 1) & (not scaled))
+        labels, sizes, fresh, lucky, (costs, drifts, chances) = candidates
+        passing = (costs <= self._allowance(gate, sizes)) & ~lucky | ((sizes > 1) & (not scaled))
         safe = passing & fresh & (drifts**2 * costs <= TIGHT**2 * gate) & scaled
         order = np.lexsort((chances, ~fresh))
         risky = order[(passing & ~safe)[order]]
@@ -236,7 +252,8 @@ class _Search:
         labels = np.concatenate([each.labels for each in self.refused])
         costs = np.concatenate([each.innovations.costs / each.sizes for each in self.refused])
         alone = np.count_nonzero(~self.kept) == 1  # It can outvote nothing.
-        hopeful = ~np.isin(labels, list(challenged))
+        hopeful = ~np.concatenate([each.lucky for each in self.refused])
+        hopeful &= ~np.isin(labels, list(challenged))
         hopeful &= costs <= (NEAR_MISS * self._gate(trial) if alone else np.inf)
         return int(labels[hopeful][costs[hopeful].argmin()]) if hopeful.any() else None
 
