@@ -20,7 +20,7 @@ from ros2_gbp_slam.simd.blocks import Blocks
 from ros2_gbp_slam.solvers import edges
 from ros2_gbp_slam.solvers.absorption import Absorption, Innovations
 from ros2_gbp_slam.solvers.cholesky import Flags
-from ros2_gbp_slam.solvers.corroboration import LARGEST_TURN, corroborate
+from ros2_gbp_slam.solvers.corroboration import LARGEST_TURN, REACH, corroborate
 from ros2_gbp_slam.solvers.pose_problem import Constraints, Fit, Method, fit, pose_blocks
 
 NOMINAL_GATE = {3: 35.4, 6: 43.3}  # By degrees of freedom: chi-squared exceeds it once in 10^7.
@@ -241,9 +241,12 @@ class _Search:
         return np.append(labels[safe], labels[risky[early]])
 
     def _best_bridges(self, loops: Ints, components: Ints) -> Ints:
-        """Nothing can contradict the first loop into a component: take the largest group's best."""
+        """Nothing can contradict the first loop into a component. Take one that steps over a gap in
+        the odometry, or else the largest group's best."""
         sizes = np.bincount(self.labels)[self.labels[loops]]
-        order = np.lexsort((self.start_costs[loops], self.doubts[loops], -sizes, self.drops[loops]))
+        far = np.ptp(self.constraints.edges[loops], axis=1) > REACH
+        keys = self.start_costs[loops], self.doubts[loops], -sizes, far, self.drops[loops]
+        order = np.lexsort(keys)
         firsts = np.unique(components[order], return_index=True)[1] // 2
         return np.take(loops[order], firsts)
 
