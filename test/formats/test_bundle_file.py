@@ -2,9 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
 
+from ros2_gbp_slam.adjust import adjust_bundle
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.bundle import read_bundle, write_bundle
+from ros2_gbp_slam.formats.text import format_rows
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.simulation.scene import simulate_bundle
 
@@ -69,3 +73,69 @@ def test_what_the_format_cannot_hold_is_refused(tmp_path):
 def test_faults_are_named(tmp_path, old, new, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, SAMPLE.replace(old, new))
+
+
+def bal_pixels(cameras, points, keyframes, landmarks):
+    """BAL's own statement of its model."""
+    turn, shift, (f, k1, k2) = (
+        cameras[keyframes, :3],
+        cameras[keyframes, 3:6],
+        cameras[keyframes, 6:].T,
+    )
+    local = Rotation.from_rotvec(turn).apply(points[landmarks]) + shift
+    p = -local[:, :2] / local[:, 2:]
+    r2 = (p**2).sum(axis=1)
+    return (f * (1 + k1 * r2 + k2 * r2**2))[:, None] * p
+
+
+def bal_problem(count=5, size=40):
+    random = np.random.default_rng(0)
+    cameras = random.normal(
+        [0, 0, 0, 0, 0, -4, 600, -0.15, 0.03],
+        [0.1, 0.1, 1, 0.6, 0.6, 0.3, 100, 0.05, 0.01],
+        (count, 9),
+    )
+    points, pairs = random.uniform(-1.3, 1.3, (size, 3)), np.mgrid[:count, :size].reshape(2, -1)
+    pixels = random.normal(bal_pixels(cameras, points, *pairs), 0.5)
+    cameras[:, :6] += random.normal(0, 0.01, (count, 6))
+    text = f"{count} {size} {count * size}\n" + format_rows(*pairs, pixels)
+    text += format_rows(np.append(cameras, points))
+    return text, cameras, points, pairs, pixels
+
+
+def test_bal_errors_are_those_of_its_own_model(tmp_path):
+    text, cameras, points, pairs, pixels = bal_problem()
+    expected = np.linalg.norm(bal_pixels(cameras, points, *pairs) - pixels, axis=1)
+    np.testing.assert_allclose(read(tmp_path, text).reprojection_errors(), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("solver", ["gbp", "cgnr"])
+def test_bal_is_solved_and_written_with_its_lenses_held(tmp_path, solver):
+    text, cameras, points, pairs, pixels = bal_problem()
+
+    def errors(x):
+        moved = np.hstack([x[:30].reshape(-1, 6), cameras[:, 6:]])
+        return (bal_pixels(moved, x[30:].reshape(-1, 3), *pairs) - pixels).ravel()
+
+    write_bundle(tmp_path / "out.txt", adjust_bundle(read(tmp_path, text), solver=solver).bundle)
+    lines = (tmp_path / "out.txt").read_text().splitlines()
+    assert lines[:201] == text.splitlines()[:201]
+    written, rest = np.split(np.array(lines[201:], float), [45])
+    np.testing.assert_array_equal(written.reshape(5, 9)[:, 6:], cameras[:, 6:])
+    cost = (errors(np.append(written.reshape(5, 9)[:, :6], rest)) ** 2).sum() / 2
+    optimum = least_squares(errors, np.append(cameras[:, :6], points), tr_solver="lsmr").cost
+    assert cost == pytest.approx(optimum, rel=0.003)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("500", "-500", "line 3: a focal length"),
+        ("500 0 0", "500 -9 0", "line 2: the camera's distortion"),
+        ("500 0 0", "500 0", "11 numbers follow the observations, but .* need 12"),
+        ("0 0 100", "1 0 100", "line 2: the keyframe"),
+    ],
+)
+def test_faults_in_bal_are_named(tmp_path, old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, "1 1 1\n0 0 100 50\n0 0 0 0 0 0 500 0 0\n0.2 0.1 -1".replace(old, new))
