@@ -59,13 +59,13 @@ class Tracks:
         graph, values, known = gtsam.NonlinearFactorGraph(), gtsam.Values(), set[int]()
         for i, pose in self.poses.items():
             self.add(i, pose, graph, values, known)
-        seconds, start, trace = 0.0, time.perf_counter(), []
+        seconds, start, trace = 0.0, time.process_time(), []
         solver = gtsam.LevenbergMarquardtOptimizer(graph, values)
         for _ in range(iterations):
             solver.iterate()
-            seconds += time.perf_counter() - start
+            seconds += time.process_time() - start
             trace.append((seconds, solver.error(), self.positions(solver.values())))
-            start = time.perf_counter()
+            start = time.process_time()
         return trace
 
     def incremental(self, threshold: float, skip: int) -> tuple[float, Floats]:
@@ -81,8 +81,8 @@ class Tracks:
             # Far landmarks make the system indeterminate without a prior.
             for key in set(values.keys()) - {i}:
                 graph.addPriorPoint3(key, values.atPoint3(key), weak)
-            start = time.perf_counter()
+            start = time.process_time()
             solver.update(graph, values)
             correction = solver.calculateEstimatePose3(i).compose(pose.inverse())
-            seconds += time.perf_counter() - start
+            seconds += time.process_time() - start
         return seconds, self.positions(solver.calculateEstimate())

@@ -31,9 +31,9 @@ class Clock:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        start = time.perf_counter()
+        start = time.process_time()
         yield
-        self.seconds += time.perf_counter() - start
+        self.seconds += time.process_time() - start
 
 
 def seconds_to(run: Run, trace: list[Step], reached: Callable[[Step], bool], repeats: int) -> float:

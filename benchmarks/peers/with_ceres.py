@@ -57,7 +57,7 @@ def graph_run(problem: GraphProblem, options: Options) -> Run:
     def run(iterations: int, trace: bool) -> list[Step]:
         rows = _call("ceres_pgo", options | {"iterations": iterations}, arrays, poses.size)
         rows = rows[0 if trace else -1 :]
-        return [problem.step(row[0], row[2:].reshape(poses.shape)) for row in rows]
+        return [problem.step(row[1], row[2:].reshape(poses.shape)) for row in rows]
 
     return run
 
@@ -68,7 +68,7 @@ def _bundle_states(problem: BundleProblem, options: Options) -> list[tuple[float
     header = [len(cameras), len(points), len(problem.pairs), *problem.intrinsics, HUBER_PX]
     arrays = [header, np.hstack([problem.pairs, problem.pixels]), cameras, points]
     rows, cut = _call("ceres_ba", options, arrays, cameras.size + points.size), 2 + cameras.size
-    return [(row[0], row[2:cut].reshape(-1, 6), row[cut:].reshape(-1, 3)) for row in rows]
+    return [(row[1], row[2:cut].reshape(-1, 6), row[cut:].reshape(-1, 3)) for row in rows]
 
 
 def _call(program: str, options: Options, arrays: list[Any], width: int) -> Floats:

@@ -20,16 +20,16 @@ def draw_pose_graph(path: Path, title: str, graph: PoseGraph, solution: PoseGrap
     with picture(path, 12, 6.4) as figure:
         figure.suptitle(title)
         for axes, (heading, poses, colour) in zip(figure.subplots(1, 2), views, strict=True):
-            for label, edges, style in (
-                ("rejected", rejected, {"color": REJECTED, "alpha": 0.4, "linewidth": 0.5}),
-                ("loops", loops & ~rejected, {"color": LOOP, "linewidth": 0.5}),
-                ("odometry", ~loops, {"color": colour, "linewidth": 0.9}),
+            for label, edges, ink, alpha, width in (
+                ("rejected", rejected, REJECTED, 0.4, 0.5),
+                ("loops", loops & ~rejected, LOOP, 1.0, 0.5),
+                ("odometry", ~loops, colour, 1.0, 0.9),
             ):
                 if edges.any():
                     segments = list(poses[:, shown][graph.edges[edges]])
-                    axes.add_collection(
-                        LineCollection(segments, label=f"{label} ({edges.sum():,})", **style)
-                    )
+                    lines = LineCollection(segments, color=ink, alpha=alpha, linewidth=width)
+                    lines.set_label(f"{label} ({edges.sum():,})")
+                    axes.add_collection(lines)
             axes.plot(*poses[0, shown], "o", color=colour, label="first pose")
             axes.set(
                 title=heading, xlabel=f"{'xyz'[shown[0]]} (m)", ylabel=f"{'xyz'[shown[1]]} (m)"

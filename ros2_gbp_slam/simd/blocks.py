@@ -63,7 +63,7 @@ class Blocks:
         """Columns are padded to whole registers, which is quicker, unless `packed`."""
         stride = rows if packed else lanes_for(rows)
         raw = np.empty(count * columns * stride + CACHE_LINE, dtype)
-        address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # Quicker than `raw.ctypes`.
+        address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # `raw.ctypes` is slow.
         offset = -address % CACHE_LINE
         return cls(np.ndarray((count, columns, stride), dtype, raw, offset), rows, address + offset)
 
@@ -166,7 +166,7 @@ class _Memory:
     def like(self, numbers: Any) -> Any:
         """`numbers` as vectors, in the precision in which these blocks are loaded."""
         vectors = [value.Value(self.builder, code) for code in self._side_by_side(numbers).columns]
-        return np.reshape(vectors, np.shape(numbers))[()]
+        return np.array(vectors).reshape(np.shape(numbers))[()]
 
     def _side_by_side(self, numbers: Any) -> Matrix:
         vector = ir.VectorType(FLOATS[self.kind.matrix.bits], value.LANES)

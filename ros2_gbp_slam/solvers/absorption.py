@@ -81,12 +81,13 @@ class Absorption:
         pairs = problem.constraints.edges[loops]
         sides = np.where(pairs[:, 0] < pairs[:, 1], 1.0, -1.0)
         known = problem.constraints.measurements, problem.constraints.information
-        graph: Any = problem.poses, self._step, pattern.ranks[pairs], sides, loops, *known
+        graph = problem.poses, self._step, pattern.ranks[pairs], sides, loops, *known
         factor = pattern.starts, pattern.rows, self.cholesky.lower, self.cholesky.pivots
         work = *self._scratch, self._loads, np.zeros(count, bool), np.empty(count, np.uint32)
         costs = np.empty(len(bounds) - 1)
         stiffnesses = Blocks.empty(2 * len(costs), self._step.rows, self._step.rows)
-        _absorb(*graph, bounds, sign, *factor, *work, costs, stiffnesses)
+        arguments: Any = *graph, bounds, sign, *factor, *work, costs, stiffnesses
+        _absorb(*arguments)
         return costs, stiffnesses
 
 

@@ -14,12 +14,15 @@ from ros2_gbp_slam.simd.blocks import (
     sum_terms,
     terms,
     times_transposed,
+    transpose,
     zero,
 )
 from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.solvers.pattern import WIDEST_PANEL, Indices, Pattern
 
 Flags = NDArray[np.bool_]
+
+SHORT_COLUMN = 8  # Up to so many blocks, keeping lists would cost more than the arithmetic.
 
 
 class BlockCholesky:
@@ -44,7 +47,8 @@ class BlockCholesky:
     def factor(self) -> None:
         """Replace `lower` by L and `diagonal` by D."""
         pattern, work = self.pattern, np.zeros((4, len(self.held) + 1), np.uint32)
-        columns = pattern.starts, pattern.rows, pattern.panel_ends, self.held
+        short = SHORT_COLUMN if pattern.complete else 0
+        columns = pattern.starts, pattern.rows, pattern.panel_ends, short, self.held
         _factor(*columns, self.lower, self.diagonal, self.pivots, self._weighted, *work)
 
     def solve(self, x: Blocks) -> None:
@@ -57,6 +61,7 @@ def _factor(
     starts: Indices,
     rows: Indices,
     panel_ends: Indices,
+    short: int,
     held: Flags,
     lower: Blocks,
     diagonal: Blocks,
@@ -74,9 +79,14 @@ def _factor(
     update that row's column. Lists hold a panel's first column plus 1, and end with 0.
     """
     factor = starts, rows, depths, lower, diagonal, weighted
-    first = 0
+    first: Any = 0
     while first < len(held):
         end, foot = np.int64(panel_ends[first]), starts[first + 1]
+        if foot <= starts[first] + short and not waiting[first]:
+            _pivot(held, diagonal, pivots, first)
+            _eliminate(starts, rows, lower, diagonal, pivots, first)
+            first += 1
+            continue
         for p in range(starts[first], foot):
             depths[rows[p]] = foot - p
         for j in range(first, end):
@@ -90,7 +100,7 @@ def _factor(
         for j in range(first, end):
             if j > first:
                 _update(factor, np.uint32(first), np.uint32(j), np.int64(depths[j]))
-            pivots[j] = zero(lower) if held[j] else invert(diagonal[j])
+            _pivot(held, diagonal, pivots, j)
             for p in range(starts[j], starts[j + 1]):
                 lower[p] = times_transposed(lower[p], pivots, j)
         for p in range(starts[first], foot):
@@ -98,6 +108,29 @@ def _factor(
         below = np.int64(starts[end]) - starts[end - 1]
         _wait(starts, rows, np.uint32(first), below, unused, waiting, links)
         first = end
+
+
+@inline
+def _pivot(held: Flags, diagonal: Blocks, pivots: Blocks, j: Any) -> None:
+    # Along a band, the asymmetry of rounding would double every few columns.
+    diagonal[j] = symmetric = (diagonal[j] + transpose(diagonal[j])) * 0.5
+    pivots[j] = zero(pivots) if held[j] else invert(symmetric)
+
+
+@inline
+def _eliminate(
+    starts: Indices, rows: Indices, lower: Blocks, diagonal: Blocks, pivots: Blocks, j: Any
+) -> None:
+    """Finish a short column, and subtract it from all later ones at once."""
+    for p in range(starts[j], starts[j + 1]):
+        i, block = rows[p], lower[p]
+        lower[p] = times_transposed(block, pivots, j)
+        diagonal[i] -= times_transposed(block, lower, p)
+        at = starts[i]
+        for q in range(np.uint32(p + 1), starts[j + 1]):
+            while rows[at] != rows[q]:
+                at = np.uint32(at + 1)
+            lower[at] -= times_transposed(lower[q], lower, p)
 
 
 @inline

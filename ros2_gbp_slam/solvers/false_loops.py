@@ -301,7 +301,7 @@ class _Search:
             labels, names[np.argsort(np.bincount(group_of, strains[loops]))[-FEW_NEW:]]
         )
         costs = trial.absorption.of_groups(loops[suspect], labels[suspect])
-        return loops[labels == labels[suspect][costs.argmax()]]
+        return np.compress(labels == labels[suspect][costs.argmax()], loops)
 
     def _votes(self, kept: Flags) -> float:
         """The evidence in these loops. Those of one group are far from independent."""

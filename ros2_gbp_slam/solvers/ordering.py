@@ -44,14 +44,15 @@ def elimination_ranks(count: int, edges: NDArray[np.int64]) -> NDArray[np.uint32
     nodes = np.zeros(count, NODE)
     pool = np.empty(4 * len(edges) + 2 * count, np.uint32)
     queue, twins, pivots, ranks = np.full((4, count + 1), NONE, np.int32)
-    _list_neighbours(nodes, pool, edges, queue)
+    _list_neighbours(nodes, pool, edges)
+    placed = _shorten_chains(nodes, pool, queue, ranks)
     used, done = 2 * len(edges), 0
     while True:
         used, done = _eliminate(nodes, pool, queue, twins, pivots, used, done)
         if used + count <= len(pool):
             break
         pool = np.concatenate([pool, pool])
-    _postorder(nodes, pivots[:done], ranks)
+    _postorder(nodes, pivots[:done], placed, ranks)
     return ranks[:count].view(np.uint32)
 
 
@@ -82,7 +83,7 @@ def _dequeue(nodes: Nodes, queue: Indices, node: Any) -> None:
 
 
 @kernel
-def _list_neighbours(nodes: Nodes, pool: Indices, edges: Indices, queue: Indices) -> None:
+def _list_neighbours(nodes: Nodes, pool: Indices, edges: Indices) -> None:
     for e in range(len(edges)):
         nodes[edges[e, 0]].degree += 1
         nodes[edges[e, 1]].degree += 1
@@ -95,7 +96,6 @@ def _list_neighbours(nodes: Nodes, pool: Indices, edges: Indices, queue: Indices
             node = nodes[edges[e, end]]
             pool[node.start + node.length] = edges[e, 1 - end]
             node.length += 1
-    crowd = 16 + 10 * math.sqrt(len(nodes))
     for i in range(len(nodes)):
         node, kept = nodes[i], 0
         for p in range(node.start, node.start + node.length):
@@ -103,10 +103,38 @@ def _list_neighbours(nodes: Nodes, pool: Indices, edges: Indices, queue: Indices
                 nodes[pool[p]].hash = i
                 pool[node.start + kept] = pool[p]
                 kept += 1
-        node.length = node.degree = kept
-        if kept < crowd:  # A hub would be rescanned at every step: it goes last instead.
+        node.length = kept
+
+
+@kernel
+def _shorten_chains(nodes: Nodes, pool: Indices, queue: Indices, ranks: Indices) -> int:
+    """Most of a trajectory has two neighbours, and needs no element. Rank and count those
+    variables, and queue the others."""
+    crowd, placed = 16 + 10 * math.sqrt(len(nodes)), 0
+    for i in range(len(nodes)):
+        if nodes[i].length == 2:
+            a, b = pool[nodes[i].start], pool[nodes[i].start + 1]
+            if max(nodes[a].length, nodes[b].length) < crowd:
+                _relink(nodes[a], pool, i, b)
+                _relink(nodes[b], pool, i, a)
+                ranks[i], placed = placed, placed + 1
+    for i in range(len(nodes)):
+        node = nodes[i]
+        node.degree = node.length
+        # A hub would be rescanned at every step: it goes last instead.
+        if ranks[i] == NONE and node.length < crowd:
             node.weight = 1
             _enqueue(nodes, queue, i, 0)
+    return placed
+
+
+@inline
+def _relink(node: Any, pool: Indices, old: Any, new: Any) -> None:
+    end = node.start
+    for p in range(node.start, np.uint32(node.start + node.length)):
+        pool[end] = other = pool[p]
+        end = np.uint32(end + ((other != old) & (other != new)))
+    pool[end], node.length = new, end - node.start + 1
 
 
 @kernel
@@ -242,14 +270,13 @@ def _requeue(nodes: Nodes, pool: Indices, queue: Indices, k: int, first: int, la
 
 
 @kernel
-def _postorder(nodes: Nodes, pivots: Indices, ranks: Indices) -> None:
+def _postorder(nodes: Nodes, pivots: Indices, placed: int, ranks: Indices) -> None:
     """Number each element's subtree consecutively, which keeps the factorisation in cache."""
     for node in nodes:
         node.degree = node.size  # From here on, the variables in its subtree.
     for k in pivots:
         if nodes[k].parent != NONE:
             nodes[nodes[k].parent].degree += nodes[k].degree
-    placed = 0
     for position in range(len(pivots) - 1, -1, -1):
         node = nodes[pivots[position]]
         if node.parent == NONE:
@@ -260,6 +287,8 @@ def _postorder(nodes: Nodes, pivots: Indices, ranks: Indices) -> None:
             nodes[node.parent].previous -= node.degree
         node.previous = node.next - node.size  # Its children end here, and its variables at `next`.
     for i in range(len(nodes)):
+        if ranks[i] != NONE:
+            continue
         k = i
         while nodes[k].size == 0 and nodes[k].parent != NONE:
             k = nodes[k].parent

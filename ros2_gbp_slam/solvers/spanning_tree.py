@@ -29,7 +29,7 @@ def complete_poses(poses: Floats, known: Flags, edges: Ints, measurements: Float
     branches = np.column_stack([parents[:world], np.arange(world)])
     chosen = distinct[np.searchsorted(keys, np.sort(branches) @ [world + 1, 1])]
     forward = pairs[chosen, :1] == branches[:, :1]
-    parent_T_pose = np.where(forward, steps[chosen], space.inverse(steps[chosen]))
+    parent_T_pose: Floats = np.where(forward, steps[chosen], space.inverse(steps[chosen]))
     parents = branches[:, 0]
     while (below := np.flatnonzero(parents != world)).size:  # Each pass doubles the reach.
         parent_T_pose[below] = space.compose(parent_T_pose[parents[below]], parent_T_pose[below])
