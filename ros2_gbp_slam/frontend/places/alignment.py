@@ -1,7 +1,5 @@
 """The pose between two views, from features that both measured with noise."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +11,7 @@ from ros2_gbp_slam.graph.factors import in_view, reprojection, reprojection_jaco
 from ros2_gbp_slam.graph.tables import Records, Row, record
 from ros2_gbp_slam.simd.bits import count_ones
 from ros2_gbp_slam.simd.jit import inline, kernel
-from ros2_gbp_slam.simd.trace import Memory, Record, traced
+from ros2_gbp_slam.simd.trace import Record, traced
 from ros2_gbp_slam.simd.value import Number, select
 
 FURTHEST = 38  # bits by which paired codes may differ
@@ -30,12 +28,6 @@ SOLVER = record(
     gradient="6f8",
     result="f8",
 )
-
-
-class Alignment(NamedTuple):
-    pose: Floats  # a_T_b
-    information: Floats
-    errors: Floats  # of each pair: squared, in sigmas
 
 
 @kernel
@@ -67,18 +59,17 @@ def pair_features(a: Codes, b: Codes) -> Ints:
     return pairs[:found]
 
 
-def align(a: Records, b: Records, a_intrinsics: Floats, b_intrinsics: Floats) -> Alignment:
-    """RANSAC on three or more pairs `a[i]`, `b[i]`, of which the likeliest come first."""
+def align(a: Records, b: Records, a_camera: Floats, b_camera: Floats) -> tuple[Floats, int]:
+    """a_T_b and its inliers, by RANSAC on pairs `a[i]`, `b[i]`, the likeliest first."""
     solver = np.zeros(1, SOLVER)
-    solver["a"], solver["b"], solver["best"] = a_intrinsics, b_intrinsics, se3.IDENTITY
-    information, errors = _search(solver, a, b)
-    return Alignment(solver["pose"][0], information, errors)
+    solver["a"], solver["b"], solver["best"] = a_camera, b_camera, se3.IDENTITY
+    inliers = _search(solver, a, b)
+    return solver["pose"][0], inliers
 
 
 @kernel
-def _search(solvers: Records, a: Records, b: Records) -> tuple[Floats, Floats]:
+def _search(solvers: Records, a: Records, b: Records) -> int:
     solver, count = solvers[0], len(a)
-    information, errors = np.zeros((6, 6)), np.empty(count)
     everything, sample = np.empty(count, np.int64), np.empty(3, np.int64)
     for i in range(count):
         everything[i] = i
@@ -98,18 +89,17 @@ def _search(solvers: Records, a: Records, b: Records) -> tuple[Floats, Floats]:
             continue
         hypotheses += 1
         _superpose(solver, a[i], a[j], a[k], b[i], b[j], b[k])
-        if not _refine(solver, a, b, sample, np.inf, 3, information) < GATE**2:
+        if not _refine(solver, a, b, sample, np.inf, 3) < GATE**2:
             continue
-        if _score(solver, a, b, errors) > max(0.6 * best, 3.5):
-            _refine(solver, a, b, everything, 2 * GATE, 3, information)
-            score = _score(solver, a, b, errors)
+        if _score(solver, a, b)[0] > max(0.75 * best, 3.5):
+            _refine(solver, a, b, everything, 2 * GATE, 3)
+            score = _score(solver, a, b)[0]
             if score > best:
-                best, enough = score, 20 - np.log(DOUBT) * (count / score) ** 3
+                best, enough = score, 8 - np.log(DOUBT) * (count / score) ** 3
                 _keep(solver)
     _restore(solver)
-    _refine(solver, a, b, everything, GATE, 4, information)
-    _score(solver, a, b, errors)
-    return information, errors
+    _refine(solver, a, b, everything, GATE, 4)
+    return _score(solver, a, b)[1]
 
 
 @inline
@@ -120,13 +110,7 @@ def _is_rigid(solver: Row, a: Records, b: Records, i: int, j: int) -> bool:
 
 @inline
 def _refine(
-    solver: Row,
-    a: Records,
-    b: Records,
-    chosen: NDArray[np.int64],
-    gate: float,
-    steps: int,
-    information: Floats,
+    solver: Row, a: Records, b: Records, chosen: NDArray[np.int64], gate: float, steps: int
 ) -> float:
     """Gauss-Newton. Returns the largest squared error before the last step."""
     worst = 0.0
@@ -135,20 +119,19 @@ def _refine(
         for i in chosen:
             _accumulate(solver, a[i], b[i], gate)
             worst = max(worst, solver.result)
-        _step(solver, information)
+        _step(solver)
     return worst
 
 
 @inline
-def _score(solver: Row, a: Records, b: Records, errors: Floats) -> float:
-    """The inliers, each counting for less as it nears the gate."""
-    score = 0.0
+def _score(solver: Row, a: Records, b: Records) -> tuple[float, int]:
+    """A score in which each inlier counts for less as it nears the gate, and their number."""
+    score, inliers = 0.0, 0
     for i in range(len(a)):
         _measure(solver, a[i], b[i])
-        errors[i] = solver.result
         if solver.result < GATE**2:
-            score += 1 - solver.result / GATE**2
-    return score
+            score, inliers = score + 1 - solver.result / GATE**2, inliers + 1
+    return score, inliers
 
 
 def _point(intrinsics: Number, feature: Record) -> Number:
@@ -220,8 +203,8 @@ def _accumulate(solver: Record, a: Record, b: Record, gate: Number) -> None:
 
 
 @traced
-def _step(solver: Record, information: Memory) -> None:
-    information.write(hessian := unpack(solver.hessian))
+def _step(solver: Record) -> None:
+    hessian = unpack(solver.hessian)
     solver.pose = se3.retract(solver.pose, -(invert(hessian, [1e-6] * 6) @ solver.gradient))
     solver.hessian, solver.gradient = 0.0, 0.0
 

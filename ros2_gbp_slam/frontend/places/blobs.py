@@ -36,9 +36,9 @@ def scale_space(image: Image) -> Iterator[tuple[Singles, float, float]]:
 def find_blobs(smooth: Singles, quota: int) -> Singles:
     """(n, 2) positions of the strongest blobs, spread over the image."""
     peaks = _peaks(smooth)
-    peaks = peaks[np.argsort(-peaks[:, 2], kind="stable")]
+    peaks = peaks[np.argsort(-peaks[:, 2])]
     merits = _merits(peaks, len(smooth), smooth.shape[1], (smooth.size / CELLS) ** 0.5)
-    return peaks[np.argsort(-merits, kind="stable")[:quota], :2]
+    return peaks[np.argsort(-merits)[:quota], :2]
 
 
 @kernel

@@ -4,18 +4,20 @@ A query also tries the keys that its least certain bits would have given, until 
 a fixed number of entries. So its cost has a bound that does not depend on the map.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ros2_gbp_slam.frontend.places.blobs import Singles
 from ros2_gbp_slam.frontend.places.descriptors import KEY_BITS, WORDS, Codes
 from ros2_gbp_slam.geometry.matrices import Floats
-from ros2_gbp_slam.graph.tables import Records, Row, record
+from ros2_gbp_slam.graph.tables import GROWTH, Records, Row, record
 from ros2_gbp_slam.simd.bits import count_ones
 from ros2_gbp_slam.simd.jit import inline, kernel
 
 DOUBTFUL_BITS = 5
-MOST_COMPARED = 1200  # entries, for each code of a query
+MOST_COMPARED = 1000  # entries, for each code of a query
 FURTHEST = 34  # bits by which an entry may differ, and still get a vote
 VOTES = np.exp(-((np.arange(FURTHEST + 1) / 18) ** 2))
 
@@ -26,30 +28,35 @@ ENTRY = np.dtype([("code", "u8", WORDS), ("owner", "i4")])
 class Index:
     """Each bucket's entries lie together. One that is full moves to the end, with more room."""
 
-    def __init__(self) -> None:
+    def __init__(self, owned: Sequence[Codes] = ()) -> None:
+        """Owners are numbered from 0."""
         self._buckets = np.zeros(2**KEY_BITS, BUCKET)
+        keys = np.concatenate([np.empty(0, np.uint64), *(codes[:, 0] for codes in owned)])
+        self._buckets["room"] = np.bincount(
+            keys.view(np.int64) % 2**KEY_BITS, minlength=2**KEY_BITS
+        )
         self._entries, self._end = np.empty(0, ENTRY), 0
-
-    @property
-    def nbytes(self) -> int:
-        return self._buckets.nbytes + self._entries.nbytes
+        self._grow()
+        for owner, codes in enumerate(owned):
+            self.add(owner, codes)
 
     def add(self, owner: int, codes: Codes) -> None:
         while len(codes):
             done, self._end = _insert(self._buckets, self._entries, self._end, owner, codes)
             codes = codes[done:]
             if len(codes):
-                room = int(1.5 * self._buckets["room"].sum() + 2 * self._buckets["room"].max())
-                larger = np.empty(room + 2**KEY_BITS, ENTRY)
-                self._entries, self._end = larger, _pack(self._buckets, self._entries, larger)
-
-    def remove(self, owner: int, codes: Codes) -> None:
-        _remove(self._buckets, self._entries, owner, codes)
+                self._grow()
 
     def vote(self, codes: Codes, margins: Singles, eligible: NDArray[np.bool_]) -> Floats:
         """A score for each owner."""
         doubtful = np.ascontiguousarray(np.argsort(margins, axis=1)[:, :DOUBTFUL_BITS])
         return _vote(self._buckets, self._entries, codes, doubtful, eligible)
+
+    def _grow(self) -> None:
+        """Also closes the gaps that moved buckets have left."""
+        rooms = self._buckets["room"]
+        larger = np.empty(int(GROWTH * rooms.sum() + 2 * rooms.max()) + 2**KEY_BITS, ENTRY)
+        self._entries, self._end = larger, _pack(self._buckets, self._entries, larger)
 
 
 @inline
@@ -74,7 +81,7 @@ def _insert(
     for i in range(len(codes)):
         bucket = buckets[_key(codes[i])]
         if bucket.count == bucket.room:
-            room = bucket.room + bucket.room // 2 + 2
+            room = bucket.room + bucket.room // 4 + 4
             if end + room > len(entries):
                 return i, end
             bucket.room = room
@@ -93,17 +100,6 @@ def _pack(buckets: Records, entries: Records, larger: Records) -> int:
     for key in range(len(buckets)):
         end = _move(buckets[key], entries, larger, end)
     return end
-
-
-@kernel
-def _remove(buckets: Records, entries: Records, owner: int, codes: Codes) -> None:
-    for i in range(len(codes)):
-        bucket, kept = buckets[_key(codes[i])], 0
-        for k in range(bucket.start, bucket.start + bucket.count):
-            if entries[k].owner != owner:
-                entries[bucket.start + kept] = entries[k]
-                kept += 1
-        bucket.count = kept
 
 
 @kernel

@@ -61,7 +61,8 @@ def coarse_disparities(left: Image, right: Image) -> Any:
 def compare(a: Thumbnail, b: Thumbnail, a_T_b: Floats) -> Agreement:
     """Warp each into the other."""
     transform = se3.to_matrix(a_T_b)
-    there, back = _compare(b, a, transform), _compare(a, b, se3.to_matrix(se3.inverse(a_T_b)))
+    inverse: Any = np.linalg.inv(transform)
+    there, back = _compare(b, a, transform), _compare(a, b, inverse)
     return Agreement(*(one + other for one, other in zip(there, back, strict=True)))
 
 

@@ -4,16 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ros2_gbp_slam.frontend.places.alignment import GATE, align, pair_features
+from ros2_gbp_slam.frontend.places.alignment import align, pair_features
 from ros2_gbp_slam.frontend.places.thumbnail import Agreement, compare
 from ros2_gbp_slam.frontend.places.view import View
 from ros2_gbp_slam.geometry.matrices import Floats
 
 LEAST_INLIERS = 12
 LEAST_ALIKE = 20  # cells, of about 260 in two thumbnails
-MOST_UNLIKE = 0.1  # for each cell that is alike
+MOST_UNLIKE = 0.25  # for each cell that is alike
 MOST_MISSING = 0.35  # for each cell that overlaps
-CORRELATION = 2.0  # a blob is often found at several scales, with errors that are not independent
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +21,7 @@ class Match:
 
     stamp: int
     pose: Floats  # keyframe_T_view
-    covariance: Floats
     inliers: int
-    agreement: Agreement
     ambiguous: bool = False  # the view fits somewhere else too
 
 
@@ -34,15 +31,13 @@ def verify(stamp: int, keyframe: View, view: View) -> Match | None:
         return None
     pairs = pairs[np.argsort(pairs[:, 2], kind="stable")]
     old, new = keyframe.features.take(pairs[:, 0]), view.features.take(pairs[:, 1])
-    pose, information, errors = align(old, new, keyframe.intrinsics, view.intrinsics)
-    inliers = int(np.count_nonzero(errors < GATE**2))
+    pose, inliers = align(old, new, keyframe.intrinsics, view.intrinsics)
     if inliers < LEAST_INLIERS:
         return None
     agreement = compare(keyframe.thumbnail, view.thumbnail, pose)
     if not _is_convincing(agreement):
         return None
-    covariance = np.linalg.inv(information) * CORRELATION
-    return Match(stamp, pose, covariance, inliers, agreement)
+    return Match(stamp, pose, inliers)
 
 
 def _is_convincing(cells: Agreement) -> bool:
