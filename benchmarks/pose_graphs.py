@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import argparse
-import time
-import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from precision_study import HALF_CGNR, HALF_POSES, draw_precisions, peak_mb, study_precisions
+from reporting import Row, best_of, ms, print_table, timed
+from scipy.spatial.transform import Rotation
 
 import peers
 from peers.problems import GraphProblem
 from peers.runs import Options, Run, Step, seconds_to
 from ros2_gbp_slam.formats.g2o import read_g2o
 from ros2_gbp_slam.geometry import se2, se3
+from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.simulation.pose_graph import simulate_pose_graph, with_false_loops
-from ros2_gbp_slam.solvers.pose_graph import PoseGraph, marginal_covariances, solve_pose_graph
-from ros2_gbp_slam.solvers.pose_problem import Method, fit
-from ros2_gbp_slam.solvers.precision import PRECISIONS, Precision
+from ros2_gbp_slam.solvers.pose_graph import (
+    PRECONDITIONERS,
+    PoseGraph,
+    marginal_covariances,
+    solve_pose_graph,
+)
 from ros2_gbp_slam.solvers.spanning_tree import complete_poses
 
 Graphs = dict[str, PoseGraph]
-Rows = Iterator[dict[str, str]]
+Rows = Iterator[Row]
 
 TARGET, TIGHT = 1.001, 1e-10  # Times the lowest cost; and our tolerance for finding that.
 UNDAMPED = {"radius": 1e16, "nonmonotonic": 1}  # Gauss-Newton, until steps fail.
@@ -80,11 +84,11 @@ def speed(graphs: Graphs, arguments: argparse.Namespace) -> Rows:
         ours = []
         for progress in partial(_has_reached, target), None:
             solve = partial(solve_pose_graph, graph, progress=progress)
-            solution, seconds = _best_of(3 * arguments.repeats, solve)
+            solution, seconds = best_of(3 * arguments.repeats, solve)
             ours.append(seconds if problem.step(0, solution.poses).cost <= target else np.inf)
         ratios.append(min(times) / np.array(ours))
-        row |= {"ours": _ms(ours[0]), "ratio": f"{ratios[-1][0]:.1f}x"}
-        yield row | {"ours, by default": _ms(ours[1]), "its ratio": f"{ratios[-1][1]:.1f}x"}
+        row |= {"ours": ms(ours[0]), "ratio": f"{ratios[-1][0]:.1f}x"}
+        yield row | {"ours, by default": ms(ours[1]), "its ratio": f"{ratios[-1][1]:.1f}x"}
     means = np.exp(np.log(ratios).mean(axis=0))
     yield {"graph": "geometric mean", "ratio": f"{means[0]:.1f}x", "its ratio": f"{means[1]:.1f}x"}
 
@@ -101,32 +105,38 @@ def minima(graphs: Graphs, arguments: argparse.Namespace) -> Rows:
             runs = [installed[peer].graph_run(problem, SETTINGS[peer][s]) for s in THOROUGH[peer]]
             costs = [step.cost for run in runs for step in _steps(run, arguments.iterations, False)]
             row[peer] = f"{ours / min(costs):.4f}" if costs else "fails"
-        if "Ceres" in installed:
-            polish = installed["Ceres"].graph_run(replace(problem, poses=solution.poses), UNDAMPED)
-            row["Ceres from ours"] = f"{ours / min(step.cost for step in polish(5, True)):.4f}"
+        for column, start in ("ours", solution), ("the clean optimum", solve_pose_graph(clean)):
+            if "Ceres" in installed:
+                run = installed["Ceres"].graph_run(replace(problem, poses=start.poses), {})
+                lowest = min(step.cost for step in run(arguments.iterations, False))
+                row[f"Ceres from {column}"] = f"{ours / lowest:.4f}"
         yield row
 
 
 def precisions(graphs: Graphs, arguments: argparse.Namespace) -> Rows:
-    """Milliseconds, the preconditioner's MB and the peak MB; then fully converged positions."""
+    """Milliseconds / the preconditioner's MB / peak MB; then each fully converged."""
+    studies = {}
     for name, graph in graphs.items():
-        row, size = {"graph": name}, 2 if graph.poses.shape[1] == 3 else 3
-        for precision in PRECISIONS:
-            solve = partial(solve_pose_graph, graph, precision)
-            solution, seconds = _best_of(arguments.repeats, solve)
-            sizes = f"{solution.factor_bytes / 1e6:.1f} / {_peak_mb(solve):.0f}"
-            row[precision] = f"{_ms(seconds)} / {sizes}"
-        mixed, exact = (solve_pose_graph(graph, p, tolerance=TIGHT) for p in ("mixed", "float64"))
-        gap = np.linalg.norm((mixed.poses - exact.poses)[:, :size], axis=1).max()
-        half = Method(Precision(np.float16, np.float16), max_steps=20)
-        everything = np.ones(len(graph.edges), bool)
-        outcome = fit(graph._constraints, everything, graph._start, half, True).outcome
-        rounded = graph.edge_chi2(exact.poses.astype(np.float16)).sum()
-        yield row | {
-            "worst gap, m": f"{gap:.0e}",
-            "float16 CGNR": f"{outcome.cost / exact.chi2:.4g}x, {outcome.cg_iterations} CG",
-            "float16 poses": f"{rounded / exact.chi2:.4g}x",
-        }
+        studies[name] = study = study_precisions(graph, arguments.repeats)
+        row = {"graph": name}
+        for precision, (seconds, factor, peak) in study.uses.items():
+            row[precision] = f"{ms(seconds)} / {factor:.1f} / {peak:.0f}"
+        row["mixed to float64, m"] = f"{study.gap:.0e}"
+        yield row | {way: f"{1 + study.excess[way]:.4g}x" for way in (HALF_CGNR, HALF_POSES)}
+    if arguments.plot:
+        draw_precisions(arguments.plot, studies)
+
+
+def incomplete(graphs: Graphs, _: argparse.Namespace) -> Rows:
+    """Milliseconds and CG iterations with each preconditioner, and the ratio of the final costs."""
+    for name, graph in graphs.items():
+        row, costs = {"graph": name}, []
+        for kind in PRECONDITIONERS:
+            solve_pose_graph(_small_like(graph), preconditioner=kind)  # Loads kernels.
+            solution, seconds = timed(partial(solve_pose_graph, graph, preconditioner=kind))
+            row[kind] = f"{ms(seconds)} / {solution.cg_iterations}"
+            costs.append(solution.chi2)
+        yield row | {"cost": f"{costs[1] / costs[0]:.4f}x", "converged": str(solution.converged)}
 
 
 def false_loops(graphs: Graphs, _: argparse.Namespace) -> Rows:
@@ -136,7 +146,7 @@ def false_loops(graphs: Graphs, _: argparse.Namespace) -> Rows:
         solve_pose_graph(with_false_loops(_small_like(clean), 0.3), robust=True)  # Loads kernels.
         for case, share, run in ("clean", 0, 1), ("30 % false", 0.3, 1), ("in runs of 6", 0.3, 6):
             graph = with_false_loops(clean, share, run=run) if share else clean
-            solution, seconds = _timed(partial(solve_pose_graph, graph, robust=True))
+            solution, seconds = timed(partial(solve_pose_graph, graph, robust=True))
             lost, caught = np.split(solution.rejected, [true])
             ratio = clean.edge_chi2(solution.poses).sum() / optimum
             row[case] = f"{(~caught).sum()}/{len(caught)}, {lost.sum()}, {ratio:.3f}, {seconds:.2f}"
@@ -149,32 +159,43 @@ def covariances(graphs: Graphs, arguments: argparse.Namespace) -> Rows:
     for name, start in graphs.items():
         graph = replace(start, poses=solve_pose_graph(start, tolerance=TIGHT).poses)
         wanted = np.linspace(1, len(graph.poses) - 1, 50).astype(int)
-        ours, seconds = _best_of(arguments.repeats, partial(marginal_covariances, graph, wanted))
+        ours, seconds = best_of(arguments.repeats, partial(marginal_covariances, graph, wanted))
         try:
             theirs, their_seconds = gtsam.marginals(GraphProblem.of(graph), wanted.tolist())
         except RuntimeError:
-            yield {"graph": name, "difference": "-", "ours, ms": _ms(seconds), "GTSAM": "fails"}
+            yield {"graph": name, "difference": "-", "ours, ms": ms(seconds), "GTSAM": "fails"}
             continue
         sigmas = np.sqrt(np.einsum("eii->ei", theirs))
         gap = np.abs((ours - theirs) / sigmas[:, None] / sigmas[:, :, None]).max()
-        row = {"graph": name, "difference": f"{gap:.0e}", "ours, ms": _ms(seconds)}
-        yield row | {"GTSAM": _ms(their_seconds)}
+        row = {"graph": name, "difference": f"{gap:.0e}", "ours, ms": ms(seconds)}
+        yield row | {"GTSAM": ms(their_seconds)}
+
+
+def nees(_: Graphs, __: argparse.Namespace) -> Rows:
+    """The mean NEES of the last pose over 400 simulated 3D drives. An honest one is 6."""
+    for count in 100, 1_000:
+        squares = []
+        for seed in range(400):
+            graph, truth = simulate_pose_graph(count, seed=seed)
+            solved = replace(graph, poses=solve_pose_graph(graph).poses)
+            squares.append(_nees(solved, truth[-1]))
+        yield {"poses": f"{count:,}", "NEES": f"{np.mean(squares):.2f}"}
 
 
 def scale(_: Graphs, arguments: argparse.Namespace) -> Rows:
     """Simulated 3D drives: from dead reckoning, then robustly with one new loop once solved."""
     for count in 1_000, 10_000, 100_000:
         graph, _truth = simulate_pose_graph(count)
-        solution, seconds = _best_of(arguments.repeats, partial(solve_pose_graph, graph))
-        row = {"poses": f"{count:,}", "edges": f"{len(graph.edges):,}", "ms": _ms(seconds)}
-        row["peak MB"] = f"{_peak_mb(partial(solve_pose_graph, graph)):.0f}"
+        solution, seconds = best_of(arguments.repeats, partial(solve_pose_graph, graph))
+        row = {"poses": f"{count:,}", "edges": f"{len(graph.edges):,}", "ms": ms(seconds)}
+        row["peak MB"] = f"{peak_mb(partial(solve_pose_graph, graph)):.0f}"
         fields = "edges", "measurements", "information", "loops"
         before = replace(graph, **{field: getattr(graph, field)[:-1] for field in fields})
         live = replace(graph, poses=solve_pose_graph(before).poses)
         solved = replace(graph, poses=solution.poses)
         misled = with_false_loops(solved, 1 / np.count_nonzero(graph.loops))
         for case, event in ("true loop, ms", live), ("false loop, ms", misled):
-            row[case] = _ms(_best_of(1, partial(solve_pose_graph, event, robust=True))[1])
+            row[case] = ms(best_of(1, partial(solve_pose_graph, event, robust=True))[1])
         yield row
 
 
@@ -193,7 +214,7 @@ def _race(
         once = time_it(0)
         best = min(best, time_it(repeats) if once < 2 * min(best, lead) else once)
         longest = max([longest, *(step.seconds for step in trace)])
-    return best, _ms(best) if best < np.inf else f"> {_ms(longest)}" if longest else "fails"
+    return best, ms(best) if best < np.inf else f"> {ms(longest)}" if longest else "fails"
 
 
 def _steps(run: Run, iterations: int, trace: bool) -> list[Step]:
@@ -213,34 +234,22 @@ def _with_noise(graph: PoseGraph, sigma: float) -> PoseGraph:
     return PoseGraph(poses, graph.edges, measured, information)
 
 
+def _nees(solved: PoseGraph, truth: Floats) -> float:
+    miss = se3.between(solved.poses[-1], truth)
+    turn = Rotation.from_quat(miss[3:]).as_rotvec()
+    error = np.append(miss[:3] - np.cross(turn, miss[:3]) / 2, turn)  # The logarithm, nearly.
+    (covariance,) = marginal_covariances(solved, [len(solved.poses) - 1])
+    return float(error @ np.linalg.solve(covariance, error))
+
+
 def _small_like(graph: PoseGraph) -> PoseGraph:
     return simulate_pose_graph(300, planar=graph.poses.shape[1] == 3)[0]
 
 
-def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
-
-
-def _best_of(repeats: int, call: Callable[[], Any]) -> tuple[Any, float]:
-    """The first call loads the kernels."""
-    return call(), min(_timed(call)[1] for _ in range(repeats))
-
-
-def _peak_mb(call: Callable[[], Any]) -> float:
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
-def _ms(seconds: float) -> str:
-    return f"{1e3 * seconds:.{0 if seconds >= 0.1 else 1 if seconds >= 0.01 else 2}f}"
-
-
 def main() -> None:
-    tables = {t.__name__: t for t in (speed, minima, precisions, false_loops, covariances, scale)}
+    simulated = nees, scale
+    every = speed, minima, precisions, incomplete, false_loops, covariances, *simulated
+    tables = {table.__name__: table for table in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="of .g2o files, each a connected graph")
     parser.add_argument("table", nargs="?", choices=tables, default="speed")
@@ -249,18 +258,14 @@ def main() -> None:
     parser.add_argument("--search", action="store_true", help="speed: try every peer setting")
     parser.add_argument("--noise", type=float, default=0.0, help="minima: in radians and metres")
     parser.add_argument("--iterations", type=int, default=100, help="minima: the peers' limit")
+    parser.add_argument("--plot", type=Path, metavar="PNG", help="precisions: draw the study")
     arguments = parser.parse_args()
-    files = [] if arguments.table == "scale" else sorted(arguments.folder.glob("*.g2o"))
+    table = tables[arguments.table]
+    files = [] if table in simulated else sorted(arguments.folder.glob("*.g2o"))
     graphs = {f.stem: read_g2o(f).graph for f in files if f.stem in (arguments.only or [f.stem])}
-    if not graphs and arguments.table != "scale":
+    if not graphs and table not in simulated:
         parser.error(f"no such .g2o files in {arguments.folder}")
-    table, columns = tables[arguments.table], list[str]()
-    print(table.__doc__)
-    for row in table(graphs, arguments):
-        if not columns:
-            columns = list(row)
-            print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-        print(f"| {' | '.join(row.get(column, '') for column in columns)} |", flush=True)
+    print_table(table.__doc__, table(graphs, arguments))
 
 
 if __name__ == "__main__":

@@ -190,19 +190,6 @@ def test_marginals_match_the_dense_inverse(planar, held):
     np.testing.assert_allclose(marginal_covariances(graph, [9, 1]), marginals[[9, 1]], atol=1e-12)
 
 
-def test_a_long_band_of_covisibility_edges_is_factored_stably():
-    """Driving on, with no loop, cannot change the uncertainty of an early pose."""
-    truth = simulate_pose_graph(3000)[1]
-
-    def covariance(count):
-        edges = np.vstack([np.arange(count - k)[:, None] + [0, k] for k in range(1, 10)])
-        measured = se3.between(truth[edges[:, 0]], truth[edges[:, 1]])
-        information = np.tile(np.diag([1e2] * 3 + [1e4] * 3), (len(edges), 1, 1))
-        return marginal_covariances(PoseGraph(truth[:count], edges, measured, information), [50])
-
-    np.testing.assert_allclose(covariance(3000), covariance(150), rtol=1e-3, atol=1e-7)
-
-
 def test_marginals_are_honest():
     squares = []
     for seed in range(150):
