@@ -19,6 +19,8 @@
     initial_depth: 1.0
     # Memory of one tile, in bytes.
     tile_bytes: 262144
+    # Threads that share the tiles of a large graph.
+    threads: 1
     # Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.
     sleep_threshold: 0.0003
     # Arithmetic of the CGNR solvers.

@@ -56,6 +56,7 @@ class Config:
         1.0, "Depth at which the first monocular landmarks start, in metres.", 1e-3, 1e4
     )
     tile_bytes: int = setting(262_144, "Memory of one tile, in bytes.", 8192, 2**26)
+    threads: int = setting(1, "Threads that share the tiles of a large graph.", 1, 1024)
     sleep_threshold: float = setting(
         3e-4, "Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.", 0.0, 1.0
     )

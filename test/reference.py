@@ -114,14 +114,14 @@ def dense_solve(bundle):
             jacobian[:, :6] = 0
         inverse = np.linalg.pinv(jacobian, rcond=1e-8)  # a monocular map's scale is free
         step = -inverse @ residuals(bundle)
-        bundle = _changed(bundle, step[:split], step[split:])
+        bundle = changed(bundle, step[:split], step[split:])
         if np.abs(step).max() < 1e-7:
             rows = inverse[:split].reshape(len(bundle.poses), 6, -1)
             return bundle, rows @ rows.transpose(0, 2, 1)
     raise AssertionError("the reference did not converge")
 
 
-def _changed(bundle, tangents, shifts):
+def changed(bundle, tangents, shifts):
     poses = moved(bundle.poses, tangents.reshape(-1, 6))
     return replace(bundle, poses=poses, points=bundle.points + shifts.reshape(-1, 3))
 
@@ -130,7 +130,7 @@ def _jacobian(bundle):
     """No residual has two landmarks, so all landmarks can be shifted at once."""
     split = 6 * len(bundle.poses)
     columns = central_differences(
-        lambda change: residuals(_changed(bundle, change[:split], change[split:])), split + 3, 1e-5
+        lambda change: residuals(changed(bundle, change[:split], change[split:])), split + 3, 1e-5
     )
     owners = np.repeat(bundle.landmarks, 3)
     for_points = np.zeros((len(columns), len(bundle.points), 3))

@@ -23,7 +23,7 @@ from ros2_gbp_slam.tiles.layout import (
     tile_at,
 )
 
-KEYFRAME_DAMPING = np.array([7.0, 40.0])  # translation's and rotation's, against a landmark's
+KEYFRAME_DAMPING = np.array([5.5, 40.0])  # translation's and rotation's, against a landmark's
 LONGEST_STEP = 0.3  # of a keyframe: the angle by which its view may shift, in radians
 LEAST_PRIOR = 1e-12  # for a variable that nothing can see
 GATE_SPREAD = 3.0  # a keyframe's gate stays this many mean errors wide, so it closes gradually
@@ -33,7 +33,7 @@ KEYFRAME_BELIEF = record(
 
 
 @traced
-def update_landmarks(memory: Memory, homes: Memory, group: int) -> None:
+def update_landmarks(memory: Memory, homes: Memory, group: int, overshoot: Number) -> None:
     """The `LANES` landmarks of one group of homes.
 
     Pixels are linear in inverse depth, not in depth, so a landmark follows its step projectively.
@@ -42,7 +42,7 @@ def update_landmarks(memory: Memory, homes: Memory, group: int) -> None:
     landmarks = Scattered(memory, homes.read(LANES, group), LANDMARK_COPY)
     prior = maximum(landmarks.damping, LEAST_PRIOR)
     covariance = invert(unpack(landmarks.information) + np.diag([prior] * 3), [prior] * 3)
-    step = covariance @ landmarks.force
+    step = covariance @ landmarks.force * overshoot
     recession = step @ landmarks.nearness / maximum(landmarks.views, 1.0)
     shortening = maximum(maximum(1 - recession, recession), -2 * recession)  # depth: x0.5 to x2
     position = landmarks.position + step * (1 / shortening)
@@ -51,7 +51,7 @@ def update_landmarks(memory: Memory, homes: Memory, group: int) -> None:
 
 @inline
 def update_keyframe(
-    memory: Rows, first_copy: int, free: bool, settings: Item, belief: Item
+    memory: Rows, first_copy: int, free: bool, move: bool, settings: Item, belief: Item
 ) -> None:
     """Gather one keyframe's sums from all its copies, and give them the new belief."""
     clear_sums(belief)
@@ -62,7 +62,7 @@ def update_keyframe(
         if tile_at(memory, copy.tile).awake:
             damping = max(damping, copy.damping)
         address = copy.next
-    _solve(belief, keyframe_at(memory, first_copy), damping, 1.0 if free else 0.0)
+    _solve(belief, keyframe_at(memory, first_copy), damping, 1.0 * free, 1.0 * move)
     gated_error = belief.error + belief.outliers * keyframe_at(memory, first_copy).gate
     gate = GATE_SPREAD * gated_error / max(belief.inliers + belief.outliers, 1.0)
     gate = min(max(gate, settings.gate), NO_GATE)
@@ -109,12 +109,12 @@ def _add_sums(belief: Record, copy: Record) -> None:
 
 
 @traced
-def _solve(belief: Record, copy: Record, damping: Number, free: Number) -> None:
+def _solve(belief: Record, copy: Record, damping: Number, free: Number, move: Number) -> None:
     stiffness = belief.stiffness * KEYFRAME_DAMPING * damping
     prior = np.repeat([maximum(part, LEAST_PRIOR) for part in stiffness], 3)
     precision = unpack(belief.information) + np.diag(prior)
     covariance = invert(precision, prior) * free
-    step = covariance @ belief.force
+    step = covariance @ belief.force * move
     squared_angle = step**2 @ np.repeat(belief.stiffness, 3) / (belief.stiffness[1] + LEAST_PRIOR)
     step = step / maximum(np.sqrt(squared_angle) / LONGEST_STEP, 1.0)
     belief.pose, belief.step = se3.retract(copy.pose, step), step

@@ -7,21 +7,20 @@ import numpy as np
 from ros2_gbp_slam.gbp import edge_messages, observation_messages
 from ros2_gbp_slam.gbp.observation_messages import COST_TOTALS
 from ros2_gbp_slam.gbp.sleep import add_keyframe_cost, add_sleeping_cost
+from ros2_gbp_slam.gbp.work import Work
 from ros2_gbp_slam.geometry.matrices import Floats
-from ros2_gbp_slam.graph.tables import Records
 from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.value import LANES
+from ros2_gbp_slam.tiles.allocation import clear
 from ros2_gbp_slam.tiles.layout import (
     Item,
     Rows,
-    block2_at,
-    block3_at,
     edge_at,
     keyframe_at,
     landmark_at,
     tile_at,
 )
-from ros2_gbp_slam.tiles.routes import Routes
+from ros2_gbp_slam.tiles.stages import new_scratch
 
 ROUNDING = 1e-6  # float32's part in an observation's cost
 
@@ -43,17 +42,16 @@ class Cost(NamedTuple):
 
 
 @kernel
-def measure(
-    memory: Rows, keyframes: Records, routes: Routes, stand_ins: Records, settings: Records
-) -> tuple[float, float, float, float, float]:
+def measure(work: Work) -> tuple[float, float, float, float, float]:
     """The fields of `Cost`."""
-    totals, lanes = np.zeros(COST_TOTALS), np.zeros((COST_TOTALS, LANES), np.float32)
+    memory, keyframes, routes, stand_ins, settings, _ = work
+    totals, scratch = np.zeros(COST_TOTALS), new_scratch()
     for tile in routes.tiles:
-        _measure_tile(memory, tile, settings[0], lanes, totals)
+        clear(scratch, 0, COST_TOTALS)
+        _measure_tile(memory, scratch, settings[0], tile, totals)
         for row in range(COST_TOTALS):
             for lane in range(LANES):
-                totals[row] += lanes[row, lane]
-                lanes[row, lane] = 0
+                totals[row] += scratch[row, lane]
     sleeping = np.zeros(1)
     for stand_in in stand_ins:
         add_sleeping_cost(landmark_at(memory, stand_in.next), stand_in, sleeping)
@@ -68,18 +66,13 @@ def measure(
 
 
 @inline
-def _measure_tile(memory: Rows, tile: int, setting: Item, lanes: Rows, cost: Floats) -> None:
-    huber, gate, address = setting.huber, setting.gate, tile_at(memory, tile).first_keyframe
+def _measure_tile(memory: Rows, scratch: Rows, settings: Item, tile: int, cost: Floats) -> None:
+    address = tile_at(memory, tile).first_keyframe
     while address:
         keyframe = keyframe_at(memory, address)
-        block = keyframe.first_block
+        block = np.int64(keyframe.first_block)
         while block:
-            two, three = block2_at(memory, block), block3_at(memory, block)
-            if two.sensor:
-                observation_messages.measure(memory, keyframe, three, huber, gate, lanes)
-            else:
-                observation_messages.measure(memory, keyframe, two, huber, gate, lanes)
-            block = two.next
+            block = observation_messages.measure(memory, scratch, settings, keyframe, block)
         address = keyframe.next_in_tile
     address = tile_at(memory, tile).first_edge
     while address:

@@ -6,7 +6,6 @@ from ros2_gbp_slam.graph.losses import NO_GATE
 from ros2_gbp_slam.graph.tables import Records
 from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.trace import Record, traced
-from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.allocation import clear, wake
 from ros2_gbp_slam.tiles.layout import (
     COPY_ROWS,
@@ -20,7 +19,7 @@ from ros2_gbp_slam.tiles.layout import (
     landmark_at,
     tile_at,
 )
-from ros2_gbp_slam.tiles.placement import FRESH, forget_lane
+from ros2_gbp_slam.tiles.placement import FRESH, forget_block
 from ros2_gbp_slam.tiles.routes import Routes, return_beliefs
 
 
@@ -38,10 +37,10 @@ def load(
             if copy.damping == FRESH:
                 copy.damping = damping
             address = copy.next
-    for i, index in enumerate(routes.landmarks):
-        home = landmark_at(memory, routes.homes[i])
-        for k in range(3):
-            home.position[k] = landmarks[index].position[k] - tile_at(memory, home.tile).origin[k]
+    for address in routes.homes:
+        home = landmark_at(memory, address)
+        if home.users:
+            _load_landmark(home, landmarks[home.landmark], tile_at(memory, home.tile))
     return_beliefs(memory, routes.links)
 
 
@@ -50,10 +49,10 @@ def commit(memory: Rows, keyframes: Records, landmarks: Records, routes: Routes)
     """Accept the awake tiles' estimates."""
     for index in routes.keyframes:
         _copy_pose(keyframes[index], keyframe_at(memory, keyframes[index].first_copy))
-    for i, index in enumerate(routes.landmarks):
-        home = landmark_at(memory, routes.homes[i])
-        for k in range(3):
-            landmarks[index].position[k] = tile_at(memory, home.tile).origin[k] + home.position[k]
+    for address in routes.homes:
+        home = landmark_at(memory, address)
+        if home.users:
+            _commit_landmark(home, landmarks[home.landmark], tile_at(memory, home.tile))
 
 
 @kernel
@@ -96,14 +95,23 @@ def _restart_tile(memory: Rows, tile: Item, keyframes: Records, damping: float) 
 @inline
 def _forget_blocks(memory: Rows, block: int) -> None:
     while block:
-        for lane in range(LANES):
-            forget_lane(memory, block, lane)
+        forget_block(memory, block)
         block = block2_at(memory, block).next
 
 
 @traced
 def _load_keyframe(copy: Record, keyframe: Record) -> None:
     copy.pose, copy.calibration = keyframe.pose, keyframe.calibration
+
+
+@traced
+def _load_landmark(home: Record, landmark: Record, tile: Record) -> None:
+    home.position = landmark.position - tile.origin
+
+
+@traced
+def _commit_landmark(home: Record, landmark: Record, tile: Record) -> None:
+    landmark.position = tile.origin + home.position
 
 
 @traced

@@ -1,10 +1,14 @@
 """Messages of reprojection factors, `LANES` at a time.
 
-Such a message has the rank of the measurement, so it is kept in measurement space: J step =
-target, with covariance `uncertainty`. Factors send to landmarks and to keyframes in turn, and
-each message needs only the one before it, so one is stored.
+Such a message has the rank of the measurement, so it is kept in measurement space: its force is
+J^T pull, and its information J^T uncertainty^-1 J. Factors send to landmarks and to keyframes in
+turn, and each message needs only the one before it, so one is stored.
+
+A message is made in three stages: hear one end, relay, and tell the other end. In one piece it is
+so long a chain of dependent instructions that the CPU could not start on the next block meanwhile.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,110 +16,142 @@ import numpy as np
 from ros2_gbp_slam.geometry.matrices import invert, mirrored, pack, unpack, vector
 from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.losses import noise_inflation, robust_cost
-from ros2_gbp_slam.simd.rows import Scattered
-from ros2_gbp_slam.simd.trace import Memory, Record, traced
-from ros2_gbp_slam.simd.value import LANES, Number, maximum, select
-from ros2_gbp_slam.tiles.layout import LANDMARK_COPY
+from ros2_gbp_slam.simd.trace import Record
+from ros2_gbp_slam.simd.value import Number, maximum, select
+from ros2_gbp_slam.tiles.stages import Lanes, stage
 
 LEAST_PIVOT = 0.01  # keeps a cavity positive after its Jacobian has moved
 MOST_GAIN = 400.0  # and bounded, since floored pivots compound
-KEYFRAME_TOTALS = 32  # vectors that `to_keyframe` adds to, in the order of `KEYFRAME_SUMS`
-COST_TOTALS = 4  # and `measure`
+COST_TOTALS = 4  # vectors that `measure` adds to
 
 
 class Linearised(NamedTuple):
-    """Sixteen observations at the present estimates, in sigmas."""
+    """Sixteen observations, in sigmas."""
 
-    landmarks: Scattered
-    seen: Number  # 1, or 0 in an empty lane and for a landmark behind the camera
-    depth: Number
+    point: Number  # in the camera's frame
+    weight: Number  # 0 in an empty lane and for a landmark behind the camera
     error: Number
-    length: Number
     for_keyframe: Number
     for_landmark: Number
 
+    @property
+    def seen(self) -> Number:
+        return select(self.weight > 0, 1.0, 0.0)
+
+    @property
+    def length(self) -> Number:
+        return np.sqrt(self.error @ self.error)
+
 
 def relay(
-    error: Number, jacobian: Number, covariance: Number, step: Number, last: tuple[Number, Number]
-) -> tuple[Number, Number]:
-    """Target and uncertainty, but for noise, for one end of a factor from its other end's belief.
+    error: Number, noise: Number, spread: Number, shift: Number, pull: Number, uncertainty: Number
+) -> tuple[Number, Number, Number]:
+    """The pull, the uncertainty and its inverse, for one end of a factor.
 
-    The other end's belief is taken without `last`, the target and uncertainty that it was sent.
+    `spread` and `shift` are the covariance and the last step of the other end's belief, seen
+    through its Jacobian. `pull` and `uncertainty` are the message that this belief holds, and must
+    be taken without. Wherever nothing moves, pull = -error / noise, whatever the floors have done.
     """
-    target, uncertainty = last
-    spread = mirrored(jacobian @ covariance @ jacobian.T)
-    inverse = invert(uncertainty - spread, uncertainty.diagonal() * LEAST_PIVOT)
-    size = inverse.diagonal() @ uncertainty.diagonal()
-    gain = spread @ mirrored(inverse * (MOST_GAIN / maximum(size, MOST_GAIN)))
-    return gain @ (target - jacobian @ step) - error, mirrored(spread + gain @ spread)
+    inverse, limit = cavity_gain(spread, uncertainty)
+    gain, size = inverse @ spread, len(error)
+    uncertainty = mirrored(spread + np.diag([noise] * size) + (spread @ gain) * limit)
+    certainty = invert(uncertainty, [1.0] * size)
+    imbalance = error + pull * noise + (shift @ gain) * limit
+    return pull - certainty @ imbalance, uncertainty, certainty
 
 
-@traced
-def to_landmarks(memory: Memory, keyframe: Record, block: Record, huber: Number) -> None:
-    at = _linearise(memory, keyframe, block)
-    belief = at.for_keyframe, unpack(keyframe.covariance), keyframe.short_step
-    information, force = _send(at, belief, at.for_landmark, block, (huber, keyframe.gate))
-    damping = keyframe.damping * (at.for_keyframe[:, :3] ** 2).sum()
-    nearness = keyframe.rotation[:, 2] * (at.seen / at.depth)
+def cavity_gain(spread: Number, uncertainty: Number) -> tuple[Number, Number]:
+    """The inverse of `uncertainty - spread`, and a factor up to 1 that keeps it in bounds."""
+    inverse = mirrored(invert(uncertainty - spread, uncertainty.diagonal() * LEAST_PIVOT))
+    return inverse, MOST_GAIN / maximum(inverse.diagonal() @ uncertainty.diagonal(), MOST_GAIN)
+
+
+@stage
+def hear_keyframe(at: Lanes) -> None:
+    view, keyframe = look(at), at.keyframe
+    _hear(at.draft, view, view.for_keyframe, keyframe.covariance, keyframe.short_step)
+
+
+@stage
+def hear_landmarks(at: Lanes) -> None:
+    view, landmarks = look(at), at.landmarks
+    _hear(at.draft, view, view.for_landmark, landmarks.covariance, landmarks.step)
+
+
+@stage
+def relay_messages(at: Lanes) -> None:
+    block, draft = at.block, at.draft
+    noise = noise_inflation(draft.length, at.settings.huber, at.keyframe.gate)
+    heard = unpack(draft.spread), draft.shift, block.pull, unpack(block.uncertainty)
+    pull, uncertainty, certainty = relay(draft.error, noise, *heard)
+    block.pull, block.uncertainty, draft.certainty = pull, pack(uncertainty), pack(certainty)
+
+
+@stage
+def tell_landmarks(at: Lanes) -> None:
+    view, keyframe = _linearise(at, at.draft.point, at.draft.weight), at.keyframe
     at.landmarks.add(
-        information=information, force=force, damping=damping, nearness=nearness, views=at.seen
+        information=[*information(view.for_landmark, unpack(at.draft.certainty))],
+        force=at.block.pull @ view.for_landmark,
+        damping=keyframe.damping * (view.for_keyframe[:, :3] ** 2).sum(),
+        nearness=keyframe.rotation[:, 2] * (view.seen * (1 / view.point[2])),
+        views=view.seen,
     )
 
 
-@traced
-def to_keyframe(
-    memory: Memory, keyframe: Record, block: Record, huber: Number, totals: Memory
-) -> None:
-    at = _linearise(memory, keyframe, block)
-    belief = at.for_landmark, unpack(at.landmarks.covariance), at.landmarks.step
-    information, force = _send(at, belief, at.for_keyframe, block, (huber, keyframe.gate))
-    stiffness = [(half**2).sum() for half in np.hsplit(at.for_keyframe, 2)]
-    inlier = select(at.length < keyframe.gate, at.seen, 0.0)
-    errors = at.length * inlier, inlier, at.seen - inlier
-    _accumulate(totals, [*information, *force, *stiffness, *errors])
+@stage
+def tell_keyframe(at: Lanes) -> None:
+    """Add up `KEYFRAME_SUMS`, lane by lane."""
+    view, length = _linearise(at, at.draft.point, at.draft.weight), at.draft.length
+    jacobian, pull = view.for_keyframe, at.block.pull
+    at.add_to_totals(information(jacobian, unpack(at.draft.certainty)))
+    at.add_to_totals(pull @ column for column in jacobian.T)
+    at.add_to_totals((half**2).sum() for half in np.hsplit(jacobian, 2))
+    at.add_to_totals(tally(length, at.keyframe.gate, view.seen))
 
 
-@traced
-def measure(
-    memory: Memory, keyframe: Record, block: Record, huber: Number, gate: Number, totals: Memory
-) -> None:
+@stage
+def measure(at: Lanes) -> None:
     """Add up the cost, the inliers' errors, the inliers and the outliers."""
-    at = _linearise(memory, keyframe, block)
-    present = select(block.weight > 0, 1.0, 0.0)
-    length = at.length + (present - at.seen) * factors.UNSEEN_ERROR
-    inlier = select(length < gate, present, 0.0)
-    cost = robust_cost(length, huber, gate)
-    _accumulate(totals, [cost, length * inlier, inlier, present - inlier])
+    view, settings = look(at), at.settings
+    present = select(at.block.weight > 0, 1.0, 0.0)
+    length = view.length + (present - view.seen) * factors.UNSEEN_ERROR
+    cost = robust_cost(length, settings.huber, settings.gate)
+    at.add_to_totals([cost, *tally(length, settings.gate, present)])
 
 
-def _linearise(memory: Memory, keyframe: Record, block: Record) -> Linearised:
-    landmarks = Scattered(memory, block.landmarks, LANDMARK_COPY)
-    rotation, calibration = keyframe.rotation, keyframe.calibration
-    x, y, z = rotation.T @ (landmarks.position - keyframe.position)
+def look(at: Lanes) -> Linearised:
+    """At the present estimates."""
+    x, y, z = at.keyframe.rotation.T @ (at.landmarks.position - at.keyframe.position)
     visible = factors.in_view(x, y, z)
-    point, weight = vector(x, y, select(visible, z, 1e6)), select(visible, block.weight, 0.0)
-    third = factors.third_row(calibration, block.sensor) if len(block.target) == 3 else None
-    error, projection = factors.reprojection(
-        calibration[:4], third, point, block.measurement, weight
-    )
-    jacobians = factors.reprojection_jacobians(projection, point, rotation)
-    seen = select(weight > 0, 1.0, 0.0)
-    return Linearised(landmarks, seen, point[2], error, np.sqrt(error @ error), *jacobians)
+    point = vector(x, y, select(visible, z, 1e6))
+    return _linearise(at, point, select(visible, at.block.weight, 0.0))
 
 
-def _send(
-    at: Linearised, sender: tuple[Number, ...], receiver: Number, block: Record, loss: Number
-) -> tuple[Number, Number]:
-    """Store the next message, and return it as the receiver's information and force."""
-    jacobian, covariance, step = sender
-    last = block.target, unpack(block.uncertainty)
-    target, uncertainty = relay(at.error, jacobian, covariance, step, last)
-    uncertainty = uncertainty + np.diag([noise_inflation(at.length, *loss)] * len(target))
-    block.target, block.uncertainty = target, pack(uncertainty)
-    weighted = receiver.T @ invert(uncertainty, [1.0] * len(target))
-    return pack(weighted @ receiver), weighted @ target
+def _linearise(at: Lanes, point: Number, weight: Number) -> Linearised:
+    calibration, measurement = at.keyframe.calibration, at.block.measurement
+    third = factors.third_row(calibration, at.block.sensor) if len(measurement) == 3 else None
+    error, projection = factors.reprojection(calibration[:4], third, point, measurement, weight)
+    jacobians = factors.reprojection_jacobians(projection, point, at.keyframe.rotation)
+    return Linearised(point, weight, error, *jacobians)
 
 
-def _accumulate(totals: Memory, vectors: list[Number]) -> None:
-    for row, addend in enumerate(vectors):
-        totals.write(totals.read(LANES, row) + addend, row, LANES)
+def _hear(
+    draft: Record, view: Linearised, jacobian: Number, covariance: Number, step: Number
+) -> None:
+    spread = pack(jacobian @ unpack(covariance) @ jacobian.T)
+    draft.point, draft.weight, draft.spread = view.point, view.weight, spread
+    draft.error, draft.length, draft.shift = view.error, view.length, jacobian @ step
+
+
+def information(jacobian: Number, certainty: Number) -> Iterator[Number]:
+    """A message's, packed. It is made entry by entry, as it is used, to stay in registers."""
+    for i, column in enumerate(jacobian.T):
+        weighted = certainty @ column
+        yield from (weighted @ other for other in jacobian.T[i:])
+
+
+def tally(length: Number, gate: Number, counted: Number) -> tuple[Number, Number, Number]:
+    """The inliers' errors, the inliers and the outliers."""
+    inlier = select(length < gate, counted, 0.0)
+    return length * inlier, inlier, counted - inlier

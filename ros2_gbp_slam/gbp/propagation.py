@@ -12,15 +12,17 @@ import numpy as np
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.gbp import estimates
 from ros2_gbp_slam.gbp.cost import Cost, measure
-from ros2_gbp_slam.gbp.sleep import fold_sleepers, settle
-from ros2_gbp_slam.gbp.supersteps import SETTINGS, iterate
+from ros2_gbp_slam.gbp.sleep import settle
+from ros2_gbp_slam.gbp.threads import run_iterations
+from ros2_gbp_slam.gbp.work import SETTINGS, prepare
 from ros2_gbp_slam.geometry.matrices import Floats, Ints, unpack
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.gauge import restore_gauge
+from ros2_gbp_slam.graph.tables import Records
 from ros2_gbp_slam.tiles.arena import Arena
 from ros2_gbp_slam.tiles.layout import KEYFRAME_COPY
-from ros2_gbp_slam.tiles.routes import find_routes
 
+OVERSHOOT = 1.15  # of a landmark's step, which damping and a robust loss leave short
 TOLERATED_RISE = 0.002  # GBP is not monotone. Rises add up, so the cost cannot creep
 MEASURES_IN_AN_ITERATION = 5  # the ratio of their times
 WAKE_OVER_SLEEP = 30.0  # iterations' worth of a settled tile's motion that wake a sleeper
@@ -32,9 +34,13 @@ STALL_ITERATIONS, STALL_GAIN = 36, 1e-5
 class Damping(NamedTuple):
     """The strength of a variable's prior, as a share of its measurements'."""
 
-    first: float = 1e-3  # for a new keyframe, and the landmarks that it sees
-    decay: float = 0.5
+    first: float = 5e-4  # for a new keyframe, and the landmarks that it sees
+    decay: float = 0.35
     least: float = 8e-6
+
+
+def settings_of(config: Config, damping: Damping) -> Records:
+    return np.array([(*config.loss, damping.decay, damping.least, OVERSHOOT, False)], SETTINGS)
 
 
 class Round(NamedTuple):
@@ -67,25 +73,22 @@ class BeliefPropagation:
         self._hold_gauge, self._newest_solved = hold_gauge, -1
         sleep = config.sleep_threshold
         self._strain_limits = float(sleep**2), float((WAKE_OVER_SLEEP * sleep) ** 2)
-        self._settings = np.array([(config.huber, config.outlier_gate, *damping)], SETTINGS)
+        self._config, self._settings = config, settings_of(config, damping)
 
     def run(self, iterations: int, stop_error: float = 0.0, seconds: float | None = None) -> Round:
         """One round on the awake tiles, cut short by a mean error in sigmas or a time budget."""
-        self.arena.follow_graph()
-        memory, settings = self.arena.memory, self._settings
-        keyframes, landmarks, _ = self.graph.tables
-        routes = find_routes(memory, keyframes, landmarks)
-        estimates.load(memory, keyframes, landmarks, routes, self._first_damping)
-        stand_ins = fold_sleepers(memory, landmarks, routes.borders)
-        began = time.thread_time()
-        before = Cost(*measure(memory, keyframes, routes, stand_ins, settings))
+        work = prepare(self.arena, self._settings, self._first_damping)
+        memory, keyframes, routes, stand_ins, settings, _ = work
+        landmarks, began = self.graph.landmarks.rows, time.thread_time()
+        before = Cost(*measure(work))
         if seconds is not None:
             iteration_seconds = MEASURES_IN_AN_ITERATION * (time.thread_time() - began)
             iterations = min(iterations, max(1, int(seconds / (iteration_seconds + 1e-9)) - 1))
-        stop = (iterations if len(routes.tiles) else 0), float(stop_error)
         floating = len(routes.tiles) == len(self.arena) and not self.graph.partial_priors
-        done = iterate(memory, keyframes, routes, stand_ins, settings, stop, not floating)
-        after = Cost(*measure(memory, keyframes, routes, stand_ins, settings))
+        settings["pin_firsts"] = not floating
+        threads, tile_bytes = self._config.threads, self._config.tile_bytes
+        done = run_iterations(work, iterations, float(stop_error), threads, tile_bytes)
+        after = Cost(*measure(work))
         self.iterations += done
         gain = before.awake - after.awake + before.sleeping - after.sleeping
         if not self._rise - gain <= before.share(TOLERATED_RISE):
@@ -104,7 +107,7 @@ class BeliefPropagation:
         if self._strain_limits[0] and done:
             sleep, wake = self._strain_limits
             limits = (np.inf if self._stalled >= STALL_ITERATIONS else sleep), wake
-            settle(memory, keyframes, landmarks, routes, limits)
+            settle(memory, keyframes, landmarks, routes, stand_ins, limits)
         if self._caution > 1:
             self._set_caution(max(self._caution * 0.8, 1.0))
         return Round(done, True, after, gain, routes.keyframes, routes.landmarks)

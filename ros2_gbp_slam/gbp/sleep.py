@@ -20,7 +20,7 @@ from ros2_gbp_slam.tiles.layout import (
     landmark_at,
     tile_at,
 )
-from ros2_gbp_slam.tiles.routes import Routes, landmark_copies
+from ros2_gbp_slam.tiles.routes import Routes, gather_sums, landmark_copies
 
 
 @kernel
@@ -70,12 +70,15 @@ def settle(
     keyframes: Records,
     landmarks: Records,
     routes: Routes,
+    stand_ins: Records,
     limits: tuple[float, float],
 ) -> None:
     """After a round: tiles that hardly moved sleep, and strained sleepers wake.
 
     `limits` are the strains for each factor under which a tile sleeps and over which it wakes.
     """
+    gather_sums(memory, routes.links, -1.0)  # a home must fall asleep with its own tile's sums
+    add_sleeping_sums(memory, stand_ins, -1.0)
     arena_at(memory, 0).first_awake = 0
     for t in range(len(routes.tiles) - 1, -1, -1):
         _measure_strain(memory, routes.tiles[t], landmarks)

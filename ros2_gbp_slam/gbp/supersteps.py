@@ -5,120 +5,147 @@ Landmarks and keyframes take turns, and every factor is linearised anew each tim
 
 import numpy as np
 
-from ros2_gbp_slam.gbp import edge_messages, observation_messages
+from ros2_gbp_slam.gbp import edge_messages
 from ros2_gbp_slam.gbp.beliefs import (
     KEYFRAME_BELIEF,
     take_totals,
     update_keyframe,
     update_landmarks,
 )
-from ros2_gbp_slam.gbp.observation_messages import KEYFRAME_TOTALS
+from ros2_gbp_slam.gbp.observation_messages import (
+    hear_keyframe,
+    hear_landmarks,
+    relay_messages,
+    tell_keyframe,
+    tell_landmarks,
+)
 from ros2_gbp_slam.gbp.sleep import add_sleeping_sums
-from ros2_gbp_slam.graph.tables import Records, record
+from ros2_gbp_slam.gbp.work import Work
+from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.trace import Record, traced
-from ros2_gbp_slam.simd.value import LANES
-from ros2_gbp_slam.tiles.layout import (
-    Rows,
-    block2_at,
-    block3_at,
-    edge_at,
-    keyframe_at,
-    landmark_rows_at,
-    tile_at,
-)
-from ros2_gbp_slam.tiles.routes import Routes, gather_sums, landmark_copies, return_beliefs
+from ros2_gbp_slam.tiles.allocation import clear
+from ros2_gbp_slam.tiles.layout import Item, Rows, edge_at, keyframe_at, landmark_rows_at, tile_at
+from ros2_gbp_slam.tiles.routes import gather_sums, landmark_copies, return_beliefs
+from ros2_gbp_slam.tiles.stages import TOTALS, new_scratch
 
-SETTINGS = record(
-    huber="f4",
-    gate="f4",
-    first_damping="f4",
-    decay="f4",  # of the damping, in one iteration
-    least_damping="f4",
-)
+SUPERSTEPS = "to landmarks", "landmark beliefs", "to keyframes", "keyframe beliefs"
+TO_LANDMARKS, LANDMARK_BELIEFS, TO_KEYFRAMES, KEYFRAME_BELIEFS = range(len(SUPERSTEPS))
+Span = tuple[int, int]
 
 
 @kernel
 def iterate(
-    memory: Rows,
-    keyframes: Records,
-    routes: Routes,
-    stand_ins: Records,
-    settings: Records,
-    stop: tuple[int, float],
-    pin_firsts: bool,
-) -> int:
-    """Iterate on the awake tiles, until a count or a mean error in `stop`. Returns the count."""
-    totals = np.zeros((KEYFRAME_TOTALS, LANES), np.float32)
-    beliefs = np.empty(1, KEYFRAME_BELIEF)
-    belief, setting, done = beliefs[0], settings[0], 0
-    while done < stop[0]:
-        for tile in routes.tiles:
-            _send_to_landmarks(memory, tile, setting.huber)
-        gather_sums(memory, routes.links, 1.0)
-        add_sleeping_sums(memory, stand_ins, 1.0)
-        for group in range(len(routes.homes) // LANES):
-            update_landmarks(memory, routes.homes, group)
-        return_beliefs(memory, routes.links)
-        for tile in routes.tiles:
-            _send_to_keyframes(memory, tile, setting.huber, totals)
-            _send_along_edges(memory, tile)
-        error = count = 0.0
-        for index in routes.keyframes:
-            free = keyframes[index].component != index or not pin_firsts
-            update_keyframe(memory, keyframes[index].first_copy, free, setting, beliefs[0])
-            error, count = error + belief.error, count + belief.inliers
-        done += 1
-        if not error >= stop[1] * count:
-            break
-    if done:  # a home that falls asleep must hold its own tile's sums alone
-        gather_sums(memory, routes.links, -1.0)
-        add_sleeping_sums(memory, stand_ins, -1.0)
-    return done
+    work: Work, supersteps: Span, tiles: Span, count: int, stop_error: float
+) -> tuple[int, bool]:
+    """Run these supersteps on these tiles, `count` times or until the mean error is reached.
+
+    Returns the count, and whether it was. Keyframes then stay where that error was measured.
+    Within a superstep no tile touches what another writes, so threads can share the tiles.
+    """
+    memory, scratch, beliefs = work.memory, new_scratch(), np.empty(1, KEYFRAME_BELIEF)
+    settings, reached = work.settings[0], False
+    clear(scratch, 0, TOTALS)
+    for done in range(count):
+        for superstep in range(*supersteps):
+            if superstep == KEYFRAME_BELIEFS and stop_error:
+                reached = is_under(work.errors, stop_error)
+            for t in range(*tiles):
+                tile = work.routes.tiles[t]
+                if superstep == TO_LANDMARKS:
+                    _send_to_landmarks(memory, scratch, settings, tile)
+                elif superstep == LANDMARK_BELIEFS:
+                    exchange_landmarks(work, t)
+                elif superstep == TO_KEYFRAMES:
+                    _send_to_keyframes(memory, scratch, settings, tile)
+                    finish_messages(work, t)
+                else:
+                    exchange_keyframes(work, t, beliefs[0], not reached)
+        if reached:
+            return done + 1, True
+    return count, False
 
 
 @inline
-def _send_to_landmarks(memory: Rows, tile: int, huber: float) -> None:
-    for address in landmark_copies(memory, tile):
-        _clear_sums(landmark_rows_at(memory, address))
+def is_under(errors: Floats, mean_error: float) -> bool:
+    excess = 0.0
+    for t in range(len(errors)):
+        excess += errors[t, 0] - mean_error * errors[t, 1]
+    return excess < 0
+
+
+@inline
+def _send_to_landmarks(memory: Rows, scratch: Rows, settings: Item, tile: int) -> None:
+    clear_landmark_sums(memory, tile)
     address = tile_at(memory, tile).first_keyframe
     while address:
         keyframe = keyframe_at(memory, address)
-        block = keyframe.first_block
+        block = np.int64(keyframe.first_block)
         while block:
-            if block2_at(memory, block).sensor:
-                observation_messages.to_landmarks(memory, keyframe, block3_at(memory, block), huber)
-            else:
-                observation_messages.to_landmarks(memory, keyframe, block2_at(memory, block), huber)
-            block = block2_at(memory, block).next
+            hear_keyframe(memory, scratch, settings, keyframe, block)
+            relay_messages(memory, scratch, settings, keyframe, block)
+            block = tell_landmarks(memory, scratch, settings, keyframe, block)
         address = keyframe.next_in_tile
 
 
 @inline
-def _send_to_keyframes(memory: Rows, tile: int, huber: float, totals: Rows) -> None:
+def _send_to_keyframes(memory: Rows, scratch: Rows, settings: Item, tile: int) -> None:
     address = tile_at(memory, tile).first_keyframe
     while address:
         keyframe = keyframe_at(memory, address)
-        block = keyframe.first_block
+        block = np.int64(keyframe.first_block)
         while block:
-            two, three = block2_at(memory, block), block3_at(memory, block)
-            if two.sensor:
-                observation_messages.to_keyframe(memory, keyframe, three, huber, totals)
-            else:
-                observation_messages.to_keyframe(memory, keyframe, two, huber, totals)
-            block = two.next
-        take_totals(keyframe, totals)
+            hear_landmarks(memory, scratch, settings, keyframe, block)
+            relay_messages(memory, scratch, settings, keyframe, block)
+            block = tell_keyframe(memory, scratch, settings, keyframe, block)
+        take_totals(keyframe, scratch)
         address = keyframe.next_in_tile
 
 
 @inline
-def _send_along_edges(memory: Rows, tile: int) -> None:
-    address = tile_at(memory, tile).first_edge
+def finish_messages(work: Work, t: int) -> None:
+    """After the t-th tile's observations have sent to keyframes: add up errors, and send edges."""
+    memory, tile = work.memory, tile_at(work.memory, work.routes.tiles[t])
+    error, inliers, address = 0.0, 0.0, tile.first_keyframe
+    while address:
+        copy = keyframe_at(memory, address)
+        error, inliers, address = error + copy.error, inliers + copy.inliers, copy.next_in_tile
+    work.errors[t, 0], work.errors[t, 1] = error, inliers
+    address = tile.first_edge
     while address:
         edge = edge_at(memory, address)
         a, b = keyframe_at(memory, edge.ends[0]), keyframe_at(memory, edge.ends[1])
         edge_messages.to_both_ends(edge, a, b)
         address = edge.next
+
+
+@inline
+def exchange_landmarks(work: Work, t: int) -> None:
+    """Update the landmarks whose home is the t-th tile."""
+    memory, routes = work.memory, work.routes
+    start, end = routes.starts[t], routes.starts[t + 1]
+    links = routes.links[start.link : end.link]
+    gather_sums(memory, links, 1.0)
+    add_sleeping_sums(memory, work.stand_ins[start.border : end.border], 1.0)
+    for group in range(start.group, end.group):
+        update_landmarks(memory, routes.homes, group, work.settings[0].overshoot)
+    return_beliefs(memory, links)
+
+
+@inline
+def exchange_keyframes(work: Work, t: int, belief: Item, move: bool) -> None:
+    """Likewise for keyframes."""
+    routes, settings = work.routes, work.settings[0]
+    for i in range(routes.starts[t].keyframe, routes.starts[t + 1].keyframe):
+        keyframe = work.keyframes[routes.keyframes[i]]
+        free = keyframe.component != routes.keyframes[i] or not settings.pin_firsts
+        update_keyframe(work.memory, keyframe.first_copy, free, move, settings, belief)
+
+
+@inline
+def clear_landmark_sums(memory: Rows, tile: int) -> None:
+    for address in landmark_copies(memory, tile):
+        _clear_sums(landmark_rows_at(memory, address))
 
 
 @traced

@@ -45,18 +45,19 @@ def link_observations(
     seen_from, seen, measurements, sensors, weights = columns
     touched, count = np.empty(min(len(indices), len(keyframes)), np.int64), 0
     for i, index in enumerate(indices):
-        new, keyframe, landmark = observations[index], keyframes[seen_from[i]], landmarks[seen[i]]
+        # Unsigned indices spare numba's test for negative ones.
+        new, keyframe = observations[np.uint64(index)], keyframes[np.uint64(seen_from[i])]
+        landmark = landmarks[np.uint64(seen[i])]
         new.keyframe, new.landmark = seen_from[i], seen[i]
         for k in range(3):
             new.measurement[k] = measurements[i, k]
         new.weight, new.sensor, new.slot, new.alive = weights[i], sensors[i], 0, True
-        new.next_of_keyframe = keyframe.first_observation
-        new.next_of_landmark = landmark.first_observation
-        keyframe.first_observation = landmark.first_observation = index
-        if new.next_of_landmark != NONE:
-            other = observations[new.next_of_landmark].keyframe
-            if keyframes[other].component != keyframe.component:
-                join(keyframes, np.int64(other), seen_from[i])
+        new.next_of_keyframe, keyframe.first_observation = keyframe.first_observation, index
+        earlier = new.next_of_landmark = landmark.first_observation
+        landmark.first_observation = index
+        other = observations[np.uint64(index if earlier == NONE else earlier)].keyframe
+        if keyframes[np.uint64(other)].component != keyframe.component:
+            join(keyframes, np.int64(other), seen_from[i])
         if sensors[i]:
             keyframe.metric = True
         if not keyframe.unplaced:

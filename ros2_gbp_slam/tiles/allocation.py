@@ -3,9 +3,10 @@
 import math
 
 from ros2_gbp_slam.simd.jit import inline
+from ros2_gbp_slam.simd.trace import Memory, traced
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.layout import (
-    CLASS_ROWS,
+    CLASSES,
     FIRST_TILE,
     HEADER_ROWS,
     LANDMARK_CLASS,
@@ -45,7 +46,7 @@ def suits(memory: Rows, address: int, needs: Needs, place: Item, reach: float) -
     if not address:
         return False
     tile = tile_at(memory, address)
-    return _has_room(tile, needs) and not distance(place, tile.origin) > reach
+    return _has_room(memory, tile, needs) and not distance(place, tile.origin) > reach
 
 
 @inline
@@ -84,11 +85,11 @@ def wake(memory: Rows, address: int) -> None:
 
 
 @inline
-def _has_room(tile: Item, needs: Needs) -> bool:
+def _has_room(memory: Rows, tile: Item, needs: Needs) -> bool:
     """Released items serve first, and the rest must fit in the gap in the middle of the tile."""
-    rows = 0
-    for size_class in range(len(CLASS_ROWS)):
-        rows += max(needs[size_class] - tile.free_count[size_class], 0) * CLASS_ROWS[size_class]
+    rows, sizes = 0, arena_at(memory, 0).class_rows
+    for size_class in range(CLASSES):
+        rows += max(needs[size_class] - tile.free_count[size_class], 0) * sizes[size_class]
     return bool(rows <= tile.back - tile.front)
 
 
@@ -97,15 +98,15 @@ def _is_sparse(memory: Rows, address: int) -> bool:
     """Whether a tile is in use, but at most half full."""
     tile = tile_at(memory, address)
     spare = tile.back - tile.front
-    for size_class in range(len(CLASS_ROWS)):
-        spare += tile.free_count[size_class] * CLASS_ROWS[size_class]
+    for size_class in range(CLASSES):
+        spare += tile.free_count[size_class] * arena_at(memory, 0).class_rows[size_class]
     return bool(tile.factors > 0 and 2 * spare >= arena_at(memory, 0).tile_rows)
 
 
 @inline
 def allocate(memory: Rows, tile: Item, size_class: int) -> int:
     """The address of a zeroed item. The caller has checked that there is room."""
-    address, rows = tile.free[size_class], CLASS_ROWS[size_class]
+    address, rows = tile.free[size_class], arena_at(memory, 0).class_rows[size_class]
     if address:
         tile.free[size_class] = link_at(memory, address).next
         tile.free_count[size_class] -= 1
@@ -128,5 +129,9 @@ def release(memory: Rows, tile: Item, size_class: int, address: int) -> None:
 @inline
 def clear(memory: Rows, address: int, rows: int) -> None:
     for row in range(address, address + rows):
-        for lane in range(LANES):
-            memory[row, lane] = 0
+        _clear_row(memory, row)
+
+
+@traced
+def _clear_row(memory: Memory, row: int) -> None:
+    memory.write(0.0, row, LANES)

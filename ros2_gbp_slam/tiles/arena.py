@@ -8,7 +8,7 @@ from ros2_gbp_slam.graph.tables import GROWTH, Records
 from ros2_gbp_slam.simd.trace import ROW_BYTES
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.eviction import evict_edges, evict_observations
-from ros2_gbp_slam.tiles.layout import ARENA, FIRST_TILE, TILE, Rows
+from ros2_gbp_slam.tiles.layout import ARENA, CLASS_ROWS, FIRST_TILE, TILE, Rows
 from ros2_gbp_slam.tiles.placement import place_edges, place_observations
 
 ROWS_FOR_AN_OBSERVATION = 1.5  # a first guess, so that a batch problem seldom grows the arena
@@ -18,11 +18,13 @@ MOST_ROWS = 2**31 // LANES  # an observation's slot is an int32
 class Arena:
     """Tiles of `tile_bytes` each, as many as the graph needs."""
 
-    def __init__(self, graph: FactorGraph, tile_bytes: int) -> None:
+    def __init__(
+        self, graph: FactorGraph, tile_bytes: int, class_rows: tuple[int, ...] = CLASS_ROWS
+    ) -> None:
         self.graph, self.tile_rows = graph, tile_bytes // ROW_BYTES
         tiles = 1 + int(len(graph.observations) * ROWS_FOR_AN_OBSERVATION) // self.tile_rows
         self.memory = self._allocate(tiles)
-        self._header()[0] = (self.tile_rows, FIRST_TILE, 0, 0, 0, 0, FIRST_TILE)
+        self._header()[0] = (self.tile_rows, FIRST_TILE, 0, 0, 0, 0, FIRST_TILE, class_rows)
 
     def __len__(self) -> int:
         """The number of tiles that hold factors."""

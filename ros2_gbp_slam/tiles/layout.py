@@ -35,6 +35,7 @@ ARENA = record(
     first_unused="i4",
     tiles_in_use="i4",
     searched="i4",  # the tile at which the last search for a sparse one ended
+    class_rows="5i4",  # the size of each class of item
 )
 TILE = record(
     origin="3f8",  # float32 positions are relative to this
@@ -104,10 +105,10 @@ KEYFRAME_COPY = record(
 )
 
 
-def _block(size: int) -> np.dtype[np.void]:
+def block_record(size: int, **more: str) -> np.dtype[np.void]:
     """`LANES` observations from one keyframe, each with the last message that it sent.
 
-    That message says J step = target, with covariance `uncertainty`, in sigmas.
+    That message is a `pull` and an `uncertainty` in measurement space, in sigmas.
     """
     return record(
         next="i4",
@@ -118,12 +119,13 @@ def _block(size: int) -> np.dtype[np.void]:
         landmarks=f"{LANES}i4",  # addresses of copies
         weight=f"{LANES}f4",  # 0 in an empty lane
         measurement=f"({size},{LANES})f4",
-        target=f"({size},{LANES})f4",
+        pull=f"({size},{LANES})f4",
         uncertainty=f"({size * (size + 1) // 2},{LANES})f4",
+        **more,
     )
 
 
-BLOCK2, BLOCK3 = _block(2), _block(3)  # monocular; stereo or RGB-D
+BLOCK2, BLOCK3 = block_record(2), block_record(3)  # monocular; stereo or RGB-D
 EDGE_ITEM = record(
     next="i4",
     tile="i4",
@@ -137,7 +139,14 @@ EDGE_ITEM = record(
 )
 
 LANDMARK_CLASS, KEYFRAME_CLASS, BLOCK2_CLASS, BLOCK3_CLASS, EDGE_CLASS = range(5)
-CLASS_ROWS = tuple(map(rows_of, (LANDMARK_COPY, KEYFRAME_COPY, BLOCK2, BLOCK3, EDGE_ITEM)))
+
+
+def class_rows(*blocks: np.dtype[np.void]) -> tuple[int, ...]:
+    return tuple(map(rows_of, (LANDMARK_COPY, KEYFRAME_COPY, *blocks, EDGE_ITEM)))
+
+
+CLASS_ROWS = class_rows(BLOCK2, BLOCK3)
+CLASSES = len(CLASS_ROWS)
 COPY_ROWS = CLASS_ROWS[LANDMARK_CLASS]
 SPARE_LANDMARK = rows_of(TILE)  # from a tile's start: what empty lanes read and write
 HEADER_ROWS = SPARE_LANDMARK + COPY_ROWS

@@ -47,19 +47,13 @@ def place_observations(memory: Rows, tables: tuple[Records, Records, Records], o
     keyframes, landmarks, observations = tables
     for owner in of:
         keyframe = keyframes[owner]
-        index = keyframe.first_observation if keyframe.unplaced else NONE
-        block = 0
+        index = _unplaced(observations, keyframe.first_observation if keyframe.unplaced else NONE)
         while index != NONE:
-            observation = observations[index]
-            index = observation.next_of_keyframe
-            if observation.slot:
-                continue
-            landmark = landmarks[observation.landmark]
-            if not (block and _takes(memory, block, observation)):
-                block = _find_block(memory, keyframe, landmark, observation)
-                if not block:
-                    return False
-            _fill_lane(memory, block, landmark, observation)
+            first = observations[index]
+            block = _find_block(memory, keyframe, landmarks[first.landmark], first)
+            if not block:
+                return False
+            index = _fill_block(memory, block, landmarks, observations, index)
         keyframe.unplaced = False
     return True
 
@@ -103,10 +97,24 @@ def forget_lane(memory: Rows, block: int, lane: int) -> None:
 
 
 @inline
+def forget_block(memory: Rows, block: int) -> None:
+    """Likewise for all its lanes."""
+    if block2_at(memory, block).sensor:
+        _forget_all(block3_at(memory, block))
+    else:
+        _forget_all(block2_at(memory, block))
+
+
+@traced
+def _forget_all(block: Record) -> None:
+    block.pull, block.uncertainty = 0.0, pack(np.eye(len(block.pull)) * NO_MESSAGE)
+
+
+@inline
 def _forget(block: Item, lane: int) -> None:
-    size, entry = len(block.target), 0
+    size, entry = len(block.pull), 0
     for row in range(size):
-        block.target[row, lane] = 0
+        block.pull[row, lane] = 0
         for column in range(row, size):
             block.uncertainty[entry, lane] = NO_MESSAGE if row == column else 0
             entry += 1
@@ -122,11 +130,11 @@ def _load_edge(item: Record, edge: Record) -> None:
 
 
 @inline
-def _takes(memory: Rows, address: int, observation: Item) -> bool:
-    block = block2_at(memory, address)
-    tile = tile_at(memory, keyframe_at(memory, block.keyframe).tile)
-    fits = tile.back - tile.front >= COPY_ROWS or tile.free[LANDMARK_CLASS] != 0
-    return bool(block.holes != 0 and block.sensor == observation.sensor and fits)
+def _unplaced(observations: Records, index: int) -> int:
+    """The first such observation in a keyframe's chain, from this one on."""
+    while index != NONE and observations[np.uint64(index)].slot:
+        index = observations[np.uint64(index)].next_of_keyframe
+    return index
 
 
 @inline
@@ -171,26 +179,42 @@ def _new_block(memory: Rows, keyframe: int, sensor: int) -> int:
     copy.holes[sensor] += LANES
     for lane in range(LANES):
         block.landmarks[lane] = copy.tile + SPARE_LANDMARK
-        forget_lane(memory, address, lane)
+    forget_block(memory, address)
     return address
 
 
 @inline
-def _fill_lane(memory: Rows, address: int, landmark: Item, observation: Item) -> None:
+def _fill_block(
+    memory: Rows, address: int, landmarks: Records, observations: Records, index: int
+) -> int:
+    """Take observations from a chain for as long as they fit. Returns the next one."""
     block = block3_at(memory, address)  # the two kinds agree as far as the pixel
-    keyframe = keyframe_at(memory, block.keyframe)
-    lane = LANES - 1
-    while not block.holes >> lane & 1:
-        lane -= 1
-    block.holes ^= 1 << lane
-    block.landmarks[lane] = _landmark_copy(memory, keyframe.tile, landmark, observation.landmark)
-    block.weight[lane] = observation.weight
-    for k in range(3 if observation.sensor else 2):
-        block.measurement[k, lane] = observation.measurement[k]
-    observation.slot = address * LANES + lane
-    keyframe.holes[observation.sensor] -= 1
-    keyframe.users += 1
-    tile_at(memory, keyframe.tile).factors += 1
+    keyframe, sensor, holes = keyframe_at(memory, block.keyframe), int(block.sensor), block.holes
+    home, filled = keyframe.tile, 0
+    tile = tile_at(memory, home)
+    for lane in range(LANES):
+        if not holes >> lane & 1:
+            continue
+        observation = observations[np.uint64(index)]
+        fits = tile.back - tile.front >= COPY_ROWS or tile.free[LANDMARK_CLASS] != 0
+        if observation.sensor != sensor or not fits:
+            break
+        landmark = landmarks[np.uint64(observation.landmark)]
+        block.landmarks[lane] = _landmark_copy(memory, home, landmark, observation.landmark)
+        block.weight[lane], observation.slot = observation.weight, address * LANES + lane
+        for k in range(2):
+            block.measurement[k, lane] = observation.measurement[k]
+        if sensor:
+            block.measurement[2, lane] = observation.measurement[2]
+        holes, filled = holes ^ 1 << lane, filled + 1
+        index = _unplaced(observations, observation.next_of_keyframe)
+        if index == NONE:
+            break
+    block.holes = holes
+    keyframe.holes[sensor] -= filled
+    keyframe.users += filled
+    tile.factors += filled
+    return index
 
 
 @inline

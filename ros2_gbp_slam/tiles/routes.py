@@ -1,6 +1,6 @@
 """Who exchanges with whom, for as long as the same tiles are awake.
 
-A landmark's home is its newest copy on an awake tile. Partial sums go there, and beliefs return.
+A variable's home is its newest copy on an awake tile. Partial sums go there, and beliefs return.
 """
 
 from typing import NamedTuple
@@ -27,13 +27,18 @@ from ros2_gbp_slam.tiles.layout import (
 )
 
 LINK = record(copy="i4", home="i4", offset="3f4")  # from the copy's origin to the home's
+# Where one tile's part of each list in `Routes` starts. Homes are counted in groups of `LANES`.
+START = record(keyframe="i4", group="i4", link="i4", border="i4")
 
 
 class Routes(NamedTuple):
+    """Each list is in the order of the tiles that are home to its variables."""
+
     tiles: Ints  # the awake ones
+    starts: Records  # for each of them, and once more for the end
     keyframes: Ints  # indices in the graph, of those with a copy on an awake tile
     landmarks: Ints  # likewise
-    homes: NDArray[np.int32]  # of those landmarks, padded to whole vectors
+    homes: NDArray[np.int32]  # of those landmarks, each tile's padded to whole groups
     links: Records  # every other awake copy
     borders: Ints  # the homes of landmarks that sleeping tiles see too
 
@@ -45,43 +50,34 @@ def find_routes(memory: Rows, keyframes: Records, landmarks: Records) -> Routes:
 @kernel
 def _find_routes(
     memory: Rows, keyframes: Records, landmarks: Records
-) -> tuple[Ints, Ints, Ints, NDArray[np.int32], Records, Ints]:
-    tile_count, copies, most_keyframes = _count_awake(memory)
-    tiles, active_keyframes = np.empty(tile_count, np.int64), np.empty(most_keyframes, np.int64)
-    active, borders = np.empty(copies, np.int64), np.empty(copies, np.int64)
-    homes, links = np.empty(copies + LANES, np.int32), np.empty(copies, LINK)
-    keyframe_count = home_count = link_count = border_count = 0
+) -> tuple[Ints, Records, Ints, Ints, NDArray[np.int32], Records, Ints]:
+    count, copies, most_keyframes = _count_awake(memory)
+    tiles, starts = np.empty(count, np.int64), np.zeros(count + 1, START)
+    active_keyframes, active = np.empty(most_keyframes, np.int64), np.empty(copies, np.int64)
+    homes, links = np.empty(copies + count * LANES, np.int32), np.empty(copies, LINK)
+    borders = np.empty(copies, np.int64)
+    keyframe = landmark = home = link = border = 0
     tile = arena_at(memory, 0).first_awake
-    for t in range(tile_count):
-        tiles[t], header = tile, tile_at(memory, tile)
-        keyframe_count = _list_keyframes(memory, tile, keyframes, active_keyframes, keyframe_count)
+    for t in range(count):
+        keyframe = _list_keyframes(memory, tile, keyframes, active_keyframes, keyframe)
         for address in landmark_copies(memory, tile):
             copy = landmark_at(memory, address)
             if not copy.users:
                 continue
-            home, on_border = _home(memory, landmarks[copy.landmark].first_copy, address)
-            if home == address:
-                homes[home_count], active[home_count] = home, copy.landmark
-                borders[border_count] = home
-                home_count, border_count = home_count + 1, border_count + on_border
-            else:
-                link, origin = links[link_count], tile_at(memory, landmark_at(memory, home).tile)
-                link.copy, link.home = address, home
-                for k in range(3):
-                    link.offset[k] = origin.origin[k] - header.origin[k]
-                link_count += 1
-        tile = header.next_awake
-    padded = -(-home_count // LANES) * LANES
-    for k in range(home_count, padded):
-        homes[k] = tiles[0] + SPARE_LANDMARK
-    return (
-        tiles,
-        active_keyframes[:keyframe_count],
-        active[:home_count],
-        homes[:padded],
-        links[:link_count],
-        borders[:border_count],
-    )
+            first = landmarks[copy.landmark].first_copy
+            if _first_awake(memory, first) == address:
+                homes[home], active[landmark], borders[border] = address, copy.landmark, address
+                link, sleeping = _list_links(memory, address, links, link)
+                home, landmark = home + 1, landmark + 1
+                border += sleeping or first != address
+        while home % LANES:
+            homes[home] = tile + SPARE_LANDMARK
+            home += 1
+        end = starts[t + 1]
+        end.keyframe, end.group, end.link, end.border = keyframe, home // LANES, link, border
+        tiles[t], tile = tile, tile_at(memory, tile).next_awake
+    variables = active_keyframes[:keyframe], active[:landmark]
+    return (tiles, starts, *variables, homes[:home], links[:link], borders[:border])
 
 
 @inline
@@ -148,16 +144,26 @@ def _list_keyframes(memory: Rows, tile: int, keyframes: Records, found: Ints, co
 
 
 @inline
-def _home(memory: Rows, first_copy: int, asking: int) -> tuple[int, bool]:
-    """A landmark's home and, only if that is who asks, whether it has a sleeping copy."""
-    home, address, sleeping = 0, first_copy, False
+def _first_awake(memory: Rows, address: int) -> int:
+    while not tile_at(memory, landmark_at(memory, address).tile).awake:
+        address = landmark_at(memory, address).next
+    return address
+
+
+@inline
+def _list_links(memory: Rows, home: int, links: Records, count: int) -> tuple[int, bool]:
+    """Append the awake copies that follow a home. Also returns whether a sleeping one does."""
+    address, sleeping = landmark_at(memory, home).next, False
+    origin = tile_at(memory, landmark_at(memory, home).tile).origin
     while address:
-        copy = landmark_at(memory, address)
-        if not tile_at(memory, copy.tile).awake:
+        tile = tile_at(memory, landmark_at(memory, address).tile)
+        if tile.awake:
+            link = links[count]
+            link.copy, link.home = address, home
+            for k in range(3):
+                link.offset[k] = origin[k] - tile.origin[k]
+            count += 1
+        else:
             sleeping = True
-        elif not home:
-            home = address
-        if home and (sleeping or home != asking):
-            break
-        address = copy.next
-    return home, sleeping
+        address = landmark_at(memory, address).next
+    return count, sleeping

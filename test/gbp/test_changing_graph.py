@@ -126,4 +126,4 @@ def test_a_changed_graph_stays_sound_and_solves_as_a_fresh_one(seed, anchored):
     ours, fresh = churn.graph.to_bundle(), churn.fresh_optimum()
     assert reference.cost(ours) == pytest.approx(reference.cost(fresh), 0.01)
     if anchored:
-        assert reference.pose_gap(ours.poses, fresh.poses) < 5e-4  # tiles sleep just short
+        assert reference.pose_gap(ours.poses, fresh.poses) < 1e-4

@@ -41,11 +41,11 @@ def assert_same_covariances(gbp, expected):
         assert gap < 1e-3
 
 
-@pytest.mark.parametrize("sensors", [Sensor.STEREO, Sensor.RGBD])
+@pytest.mark.parametrize("sensors", [*Sensor, list(Sensor)], ids=[*Sensor.__members__, "all"])
 def test_means_equal_a_dense_solve(sensors):
     start, truth = reference.problem(sensors)
     edges = reference.noisy_edges(truth.poses, [(0, 4), (2, 1)], 0.002)
-    ours = solved(replace(start, edges=edges)).graph.to_bundle()
+    ours = solved(replace(start, edges=edges), 200).graph.to_bundle()
     assert_same_map(ours, reference.dense_solve(replace(truth, edges=edges))[0], 1e-4)
 
 

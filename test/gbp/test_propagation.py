@@ -50,7 +50,7 @@ def test_the_guard_keeps_broken_messages_out_of_the_map_and_recovers(poison):
     gbp.run(2)
     before = gbp.graph.to_bundle()
     for slot in gbp.graph.observations.rows["slot"]:
-        item(gbp.arena, slot // LANES, BLOCK3)["target"] = poison
+        item(gbp.arena, slot // LANES, BLOCK3)["pull"] = poison
     assert not gbp.run(5).accepted and gbp.rollbacks == 1
     after = gbp.graph.to_bundle()
     assert (after.poses == before.poses).all() and (after.points == before.points).all()
