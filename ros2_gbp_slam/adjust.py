@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation
+from ros2_gbp_slam.gbp.published import PublishedPropagation
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import Sensor
@@ -20,6 +21,7 @@ from ros2_gbp_slam.graph.triangulation import retriangulate
 from ros2_gbp_slam.solvers.bundle.batch import solve_bundle
 
 SOLVERS = "hybrid", "gbp", "cgnr"
+SCHEDULES = "alternating", "published"
 MOST_ITERATIONS = 5000
 ROUND = 25  # GBP iterations
 WARM_UP = 8  # GBP iterations, after which Gauss-Newton mostly needs one factorisation
@@ -68,21 +70,31 @@ def adjust_bundle(
     progress: Callable[[int, float], None] | None = None,
     solver: str = "hybrid",
     max_iterations: int = MOST_ITERATIONS,
+    schedule: str = "alternating",
+    threads: int = 1,
 ) -> Adjustment:
     """Minimise the Huber cost to convergence, or until the mean error is under `stop_error`.
 
     robust: also reject gross outliers.
     progress: gets the iterations and the mean error so far.
     solver: "gbp", "cgnr", or "hybrid": GBP, which is quick at first, and then CGNR.
+    schedule: of GBP. The "published" one runs to the end, on one thread.
+    threads: that share GBP's tiles.
     """
     if solver not in SOLVERS:
         raise InputError(f"solver must be one of {', '.join(SOLVERS)}, not {solver!r}")
+    if schedule not in SCHEDULES:
+        raise InputError(f"schedule must be one of {', '.join(SCHEDULES)}, not {schedule!r}")
+    if schedule == "published" and solver == "cgnr":
+        raise InputError("the published schedule is GBP's, so it cannot go with the cgnr solver")
     if max_iterations < 1:
         raise InputError(f"max_iterations must be at least 1, not {max_iterations}")
     config = ROBUST if robust else HUBER_ONLY
+    if threads != config.threads:
+        config = replace(config, threads=threads)
     task = _Task(config, stop_error or 0.0, max_iterations, progress or (lambda *_: None))
-    if solver == "gbp":
-        return _by_gbp(bundle, task, CONVERGED)[0]
+    if solver == "gbp" or schedule == "published":
+        return _by_gbp(bundle, task, CONVERGED, schedule == "published")[0]
     if solver == "cgnr":
         return _by_cgnr(bundle, task, 0, closing=robust)
     warm_up = MOST_ITERATIONS if robust else ROUND if stop_error else WARM_UP
@@ -90,14 +102,21 @@ def adjust_bundle(
         bundle, task._replace(max_iterations=min(warm_up, max_iterations)), SORTED_OUT
     )
     if reached or start.iterations == max_iterations:
-        return replace(start, converged=False)
+        return replace(start, converged=False) if start.converged else start
     return _by_cgnr(start.bundle, task, start.iterations, closing=False)
 
 
-def _by_gbp(bundle: Bundle, task: _Task, least_gain: float) -> tuple[Adjustment, bool]:
+def _by_gbp(
+    bundle: Bundle, task: _Task, least_gain: float, published: bool = False
+) -> tuple[Adjustment, bool]:
     """Also returns whether the mean error is as asked."""
-    config, graph = task.config, FactorGraph.from_bundle(bundle)
-    gbp, converged = BeliefPropagation(graph, config, hold_gauge=False), False
+    config, converged = task.config, False
+    gbp = (
+        PublishedPropagation(bundle, config)
+        if published
+        else BeliefPropagation(FactorGraph.from_bundle(bundle), config, hold_gauge=False)
+    )
+    graph = gbp.graph
     while not converged:
         latest = gbp.run(min(ROUND, task.max_iterations - gbp.iterations), task.stop_error)
         cost = latest.cost
@@ -106,7 +125,7 @@ def _by_gbp(bundle: Bundle, task: _Task, least_gain: float) -> tuple[Adjustment,
         if reached or gbp.iterations >= task.max_iterations:
             break
         if latest.iterations == ROUND or not latest.accepted or not latest.iterations:
-            moved = retriangulate(graph.tables, latest.landmarks, config.loss)
+            moved = not published and retriangulate(graph.tables, latest.landmarks, config.loss)
             converged = latest.accepted and not moved and abs(latest.gain) <= cost.share(least_gain)
     restore_gauge(graph.tables, np.ascontiguousarray(bundle.poses), len(bundle.poses))
     scores = gbp.iterations, converged, cost.mean_error, cost.awake, config.outlier_gate

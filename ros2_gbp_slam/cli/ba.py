@@ -18,6 +18,11 @@ class Solver(str, Enum):
     cgnr = "cgnr"
 
 
+class Schedule(str, Enum):
+    alternating = "alternating"
+    published = "published"
+
+
 def ba(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A monocular problem.")],
     output: Annotated[
@@ -33,6 +38,12 @@ def ba(
     solver: Annotated[
         Solver, typer.Option(help="Hybrid starts with GBP and finishes with CGNR.")
     ] = Solver.hybrid,
+    schedule: Annotated[
+        Schedule, typer.Option(help="Of GBP. The published one runs to the end, without CGNR.")
+    ] = Schedule.alternating,
+    threads: Annotated[
+        int, typer.Option(min=1, max=1024, metavar="N", help="Threads that share GBP's tiles.")
+    ] = 1,
     repeat: Repeat = 1,
     as_json: AsJson = False,
 ) -> None:
@@ -48,7 +59,15 @@ def ba(
         def show(iterations: int, mean_error: float) -> None:
             update(detail=f"iteration {iterations}, {mean_error:.3f} px")
 
-        solve = partial(adjust_bundle, bundle, stop_error, robust, solver=solver.value)
+        solve = partial(
+            adjust_bundle,
+            bundle,
+            stop_error,
+            robust,
+            solver=solver.value,
+            schedule=schedule.value,
+            threads=threads,
+        )
         result, seconds = best_of(repeat, solve, partial(solve, progress=show))
     # Scored from what is written, in float64, so that a reader of the file finds the same.
     errors = result.bundle.reprojection_errors()
