@@ -15,6 +15,7 @@ from ros2_gbp_slam.cli.demo import demo
 from ros2_gbp_slam.cli.interrupts import unwinding_on_signals
 from ros2_gbp_slam.cli.pgo import pgo
 from ros2_gbp_slam.cli.play import play
+from ros2_gbp_slam.cli.profile import profile
 from ros2_gbp_slam.cli.run import run
 from ros2_gbp_slam.cli.terminal import note
 from ros2_gbp_slam.errors import InputError
@@ -35,6 +36,7 @@ app.command()(convert)
 app.command()(play)
 app.command()(ba)
 app.command()(pgo)
+app.command()(profile)
 app.command("compile")(compile_all)
 
 
