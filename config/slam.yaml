@@ -17,6 +17,8 @@
     outlier_gate: 10.0
     # Depth at which the first monocular landmarks start, in metres.
     initial_depth: 1.0
+    # Megabytes for the graph, beyond which old parts are thinned. 0 for any.
+    memory_budget: 0.0
     # Memory of one tile, in bytes.
     tile_bytes: 262144
     # Threads that share the tiles of a large graph.

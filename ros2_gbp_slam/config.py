@@ -55,6 +55,12 @@ class Config:
     initial_depth: float = setting(
         1.0, "Depth at which the first monocular landmarks start, in metres.", 1e-3, 1e4
     )
+    memory_budget: float = setting(
+        0.0,
+        "Megabytes for the graph, beyond which old parts are thinned. 0 for any.",
+        0.0,
+        1e6,
+    )
     tile_bytes: int = setting(262_144, "Memory of one tile, in bytes.", 8192, 2**26)
     threads: int = setting(1, "Threads that share the tiles of a large graph.", 1, 1024)
     sleep_threshold: float = setting(

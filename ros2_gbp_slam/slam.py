@@ -18,9 +18,11 @@ from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.sensors import Measurement
 from ros2_gbp_slam.graph.triangulation import retriangulate
 from ros2_gbp_slam.loops.closer import LoopCloser
+from ros2_gbp_slam.mapping.heirs import Heirs
 from ros2_gbp_slam.mapping.intake import Intake
 from ros2_gbp_slam.mapping.snapshot import Estimate, Pages, Snapshot
 from ros2_gbp_slam.mapping.stand_ins import StandIns
+from ros2_gbp_slam.mapping.thinning import Thinning
 from ros2_gbp_slam.mapping.uncertainty import PoseUncertainty, compile_uncertainty
 from ros2_gbp_slam.mapping.waiting import WaitingRoom
 from ros2_gbp_slam.solvers.bundle.window import SlidingWindow
@@ -31,6 +33,8 @@ LEAST_PAUSE = 0.5  # seconds without a change, after which the whole map is refi
 PAUSE_PER_FACTOR = 1e-5  # a large map waits longer: about five times what its solve takes
 GROWTH_TO_SOLVE = 1.05  # of the map, before a measurement that disagrees may start another solve
 SETTLED_STAND_INS, MOST_REPEATS = 0.1, 20  # sigmas; solves in a row to get there
+OVERFULL = 1.25
+OVERFULL_NOTICE = "memory_budget is too small for the newest keyframes and those that have loops"
 
 
 class Slam:
@@ -53,6 +57,8 @@ class Slam:
         )
         self._uncertainty = PoseUncertainty(self.graph, config.loss, background, config.precision)
         self._stand_ins = StandIns(self.graph)
+        self._thinning, self.heirs, self._thinned_at = Thinning(self.graph, config), Heirs(), -1
+        self.on_orphans: Callable[[Ints], None] = lambda ids: None  # landmarks that lost all views
         self._solved_size = self._repeats = 0  # keyframes at the last solve; solves in a row
         self._notices: list[str] = []
         self._intake, self._waiting = Intake(self.graph, config), WaitingRoom()
@@ -78,7 +84,8 @@ class Slam:
             case Observations():
                 self._waiting.hold(event)
             case Loop():
-                self._loops.submit(event, self._intake.pair(event.from_stamp, event.to_stamp))
+                loop = self.heirs.redirect(event)
+                self._loops.submit(loop, self._intake.pair(loop.from_stamp, loop.to_stamp))
             case Measurement():
                 disagrees = self._stand_ins.add(event, self._intake.pair(event.since, event.stamp))
                 if disagrees and len(self.graph.keyframes) >= GROWTH_TO_SOLVE * self._solved_size:
@@ -94,6 +101,9 @@ class Slam:
             factors = len(self.graph.observations) + 10 * len(self.graph.edges)
             self._refine_after(max(LEAST_PAUSE, PAUSE_PER_FACTOR * factors))
         self._close_loops(wait=not self._background)
+        grown = self._intake.latest_stamp > self._thinned_at
+        if grown and self._thinning.fullness > 1 and not self._loops.busy:
+            self._make_room()
         suspects = np.concatenate([np.empty(0, np.int64), *self._seen_again])
         self._seen_again.clear()
         retriangulate(self.graph.tables, suspects, self.config.loss)
@@ -125,13 +135,16 @@ class Slam:
 
     def verdict(self, loop: Loop) -> bool | None:
         """Whether the map believes a loop. None while it is being judged."""
+        loop = self.heirs.redirect(loop)
         ends = loop.from_stamp, loop.to_stamp
         return ends in self._loops.loops or (False if ends in self._loops.rejected else None)
 
     def poses(self, stamps: ArrayLike) -> Floats:
         """These keyframes' map_T_camera as they now stand. Only the owning thread may ask."""
-        indices = [self._intake.keyframe(stamp) for stamp in np.ravel(stamps).tolist()]
-        return self.graph.keyframes.rows["pose"][indices]
+        if not len(self.heirs.table):
+            return self._intake.poses(np.ravel(stamps))
+        heirs, offsets = self.heirs.find(np.ravel(stamps))
+        return np.asarray(se3.compose(self._intake.poses(heirs), offsets))
 
     def positions(self, ids: ArrayLike) -> Floats:
         """Likewise for landmarks."""
@@ -165,11 +178,9 @@ class Slam:
     def remove_keyframe(self, stamp: int) -> None:
         """Its factors go with it, and the landmarks that only it saw."""
         self._drain_loops()
-        self._stand_ins.forget(self.graph.edges_at(self._intake.keyframe(stamp)))
-        index, orphans = self._intake.remove_keyframe(stamp)
+        index = self._intake.keyframe(stamp)
         self._loops.forget_keyframe(index)
-        self._keyframe_pages.mark(np.array([index]))
-        self._landmark_pages.mark(orphans)
+        self._remove(np.array([index]), np.empty(0, np.int64))
         self._changed_at = time.monotonic()
 
     def remove_landmarks(self, ids: ArrayLike) -> None:
@@ -181,6 +192,29 @@ class Slam:
         """Each of `dropped` hands its observations to its partner in `kept`, and is removed."""
         self._landmark_pages.mark(self._intake.merge_landmarks(np.ravel(kept), np.ravel(dropped)))
         self._changed_at = time.monotonic()
+
+    def _remove(self, keyframes: Ints, observations: Ints) -> None:
+        self._stand_ins.forget(self.graph.edges_at(keyframes))
+        orphans, ids = self._intake.remove(keyframes, observations)
+        self._keyframe_pages.mark(keyframes)
+        self._landmark_pages.mark(orphans)
+        self.on_orphans(ids)
+
+    def _make_room(self) -> None:
+        """Thin one stretch for each new keyframe, for as long as the map is over its budget."""
+        graph, self._thinned_at = self.graph, self._intake.latest_stamp
+        if self._thinning.fullness > OVERFULL and OVERFULL_NOTICE not in self._notices:
+            self._notices.append(OVERFULL_NOTICE)
+        if plan := self._thinning.plan(self._loops.ends):
+            merged, heirs = graph.keyframes.rows[plan.merged], graph.keyframes.rows[plan.heirs]
+            offsets = se3.between(heirs["pose"], merged["pose"])
+            self.heirs.add(merged["stamp"], heirs["stamp"], offsets)
+            graph.add_edges(*vars(plan.summary).values())
+            self._stand_ins.forget(plan.edges)
+            graph.remove_edges(plan.edges)
+            self._remove(plan.merged, plan.observations)
+            if isinstance(self.solver, BeliefPropagation):
+                self.solver.fit_into(self.config.memory_budget * 1e6)
 
     def _admit_waiting(self) -> None:
         for event in self._waiting.release(self._intake.latest_stamp) if self.camera else []:

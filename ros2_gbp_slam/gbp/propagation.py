@@ -18,7 +18,8 @@ from ros2_gbp_slam.gbp.work import SETTINGS, prepare
 from ros2_gbp_slam.geometry.matrices import Floats, Ints, unpack
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.gauge import restore_gauge
-from ros2_gbp_slam.graph.tables import Records
+from ros2_gbp_slam.graph.tables import GROWTH, Records
+from ros2_gbp_slam.simd.trace import ROW_BYTES
 from ros2_gbp_slam.tiles.arena import Arena
 from ros2_gbp_slam.tiles.layout import KEYFRAME_COPY
 
@@ -117,6 +118,13 @@ class BeliefPropagation:
         self.arena.follow_graph()
         self._restart(self.graph.keyframes.alive())
         self._rise, self._stalled = 0.0, 0
+
+    def fit_into(self, most_bytes: float) -> None:
+        """Pack the tiles anew if removals have left them too sparse for that. Every tile wakes."""
+        tile_bytes = self.arena.tile_rows * ROW_BYTES
+        if self.graph.nbytes + GROWTH * (len(self.arena) + 1) * tile_bytes > most_bytes:
+            self.graph.unplace()
+            self.arena = Arena(self.graph, tile_bytes)
 
     @property
     def busy(self) -> bool:

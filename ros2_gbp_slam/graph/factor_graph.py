@@ -167,13 +167,31 @@ class FactorGraph:
                 table.release(batch)
         return changes
 
+    def unplace(self) -> None:
+        """Present all that is alive as new, to an executor that starts afresh."""
+        self.take_changes()
+        keyframes, landmarks, observations = self.tables
+        keyframes["first_copy"] = landmarks["first_copy"] = 0
+        observations["slot"] = self.edges.rows["slot"] = 0
+        keyframes["unplaced"] = keyframes["alive"] & (keyframes["first_observation"] != NONE)
+        observing, edges = np.flatnonzero(keyframes["unplaced"]), self.edges.alive()
+        observing = observing[np.argsort(keyframes["stamp"][observing])]
+        self._changes = Changes([observing], [edges])
+
     def to_bundle(self) -> Bundle:
         """A copy of what is alive, in the order of its indices."""
-        keyframes, landmarks, observations = self.tables
-        kept_keyframes, kept_landmarks = self.keyframes.alive(), self.landmarks.alive()
-        kept, edges = self.observations.alive(), self.edges.rows[self.edges.alive()]
-        keyframe_rank = np.append(np.cumsum(keyframes["alive"]) - 1, WORLD)
-        landmark_rank = np.cumsum(landmarks["alive"]) - 1
+        tables = self.keyframes, self.landmarks, self.observations, self.edges
+        return self.excerpt(*(table.alive() for table in tables))
+
+    def excerpt(
+        self, kept_keyframes: Ints, kept_landmarks: Ints, kept: Ints, kept_edges: Ints
+    ) -> Bundle:
+        """A copy of these rows, in this order. They must include the factors' variables."""
+        (keyframes, landmarks, observations), edges = self.tables, self.edges.rows[kept_edges]
+        keyframe_rank = np.full(len(keyframes) + 1, WORLD)
+        landmark_rank = np.empty(len(landmarks), np.int64)
+        keyframe_rank[kept_keyframes] = np.arange(len(kept_keyframes))
+        landmark_rank[kept_landmarks] = np.arange(len(kept_landmarks))
         return Bundle(
             keyframes["calibration"][kept_keyframes],
             keyframes["pose"][kept_keyframes],

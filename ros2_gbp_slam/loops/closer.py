@@ -66,6 +66,11 @@ class LoopCloser:
     def solving(self) -> bool:
         return self._job is not None
 
+    @property
+    def ends(self) -> set[int]:
+        """The keyframes that have loops, believed or doubted."""
+        return {end for claim in [*self._live.values(), *self._doubted] for end in claim.pair}
+
     def submit(self, loop: Loop, pair: tuple[int, int]) -> None:
         """A loop that the map already obeys has nothing to bend, and joins it at once."""
         claim, poses = Claim(loop, pair), self._graph.keyframes.rows["pose"]

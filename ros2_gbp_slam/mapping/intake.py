@@ -43,6 +43,9 @@ class Intake:
             raise InputError(f"unknown keyframe {stamp_text(stamp)}")
         return self._keyframes[stamp]
 
+    def poses(self, stamps: Ints) -> Floats:
+        return self._graph.keyframes.rows["pose"][[*map(self.keyframe, stamps.tolist())]]
+
     def pair(self, first: int | None, second: int) -> tuple[int, int]:
         """The ends of an edge. It starts at the world if `first` is None."""
         return WORLD if first is None else self.keyframe(first), self.keyframe(second)
@@ -99,16 +102,18 @@ class Intake:
         )
         return known, landmarks[new]
 
-    def remove_keyframe(self, stamp: int) -> tuple[int, Ints]:
-        """Returns its index, and those of the landmarks that only it saw, which go too."""
-        graph, index = self._graph, self.keyframe(stamp)
-        seen = graph.observations.rows["landmark"][graph.observations_from([index])]
-        graph.remove_keyframes([index])
-        del self._keyframes[stamp], self._odometry[stamp]
-        orphans = graph.landmarks.rows[seen]
-        return index, self.remove_landmarks(
-            np.unique(orphans["id"][orphans["first_observation"] < 0])
-        )
+    def remove(self, keyframes: Ints, observations: Ints) -> tuple[Ints, Ints]:
+        """Landmarks that are left unobserved go too. Returns their indices and ids."""
+        graph = self._graph
+        lost = np.concatenate([observations, graph.observations_from(keyframes)])
+        seen = np.unique(graph.observations.rows["landmark"][lost])
+        for stamp in graph.keyframes.rows["stamp"][keyframes].tolist():
+            del self._keyframes[stamp], self._odometry[stamp]
+        graph.remove_keyframes(keyframes)
+        graph.remove_observations(observations)
+        rows = graph.landmarks.rows[seen]
+        ids = rows["id"][rows["first_observation"] < 0].astype(np.int64)
+        return self.remove_landmarks(ids), ids
 
     def remove_landmarks(self, ids: Ints) -> Ints:
         """Returns their indices."""
