@@ -100,15 +100,20 @@ def write_g2o(
     kind, information = "SE2", graph.information
     if size == 6:
         kind, information = "SE3:QUAT", information / np.outer(_G2O_ERROR, _G2O_ERROR)
-    tags = np.full(len(graph.edges), f"EDGE_{kind}", object)
-    if solution:
-        tags[solution.rejected] = f"# rejected: EDGE_{kind}"
     above, beside = np.triu_indices(size)
+    columns = ids[graph.edges], graph.measurements, information[:, above, beside]
+    rejected = solution.rejected if solution else np.zeros(len(graph.edges), bool)
+
+    def edges(tag: str, which: Flags) -> str:
+        return format_rows(np.full(which.sum(), tag, object), *(each[which] for each in columns))
+
+    # GTSAM stops reading planar edges at a FIX or a comment, so those come last.
     write_text(
         Path(path),
         format_rows(np.full(len(ids), f"VERTEX_{kind}", object), ids, poses)
+        + edges(f"EDGE_{kind}", ~rejected)
         + "".join(f"FIX {pose}\n" for pose in ids[np.asarray(graph.fixed)])
-        + format_rows(tags, ids[graph.edges], graph.measurements, information[:, above, beside]),
+        + edges(f"# rejected: EDGE_{kind}", rejected),
     )
 
 

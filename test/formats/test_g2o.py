@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.g2o import read_g2o, write_g2o
 from ros2_gbp_slam.simulation.pose_graph import simulate_pose_graph
+from ros2_gbp_slam.solvers.pose_graph import PoseGraphSolution
 
 SQUARE = """\
 VERTEX_SE2 10 0 0 0
@@ -129,3 +130,12 @@ def test_what_is_written_reads_back(tmp_path, planar):
     file = read_g2o(tmp_path / "out.g2o")
     assert_same(file.graph, graph)
     np.testing.assert_array_equal(file.ids, ids)
+
+
+def test_fixes_and_comments_follow_the_edges_as_gtsam_needs(tmp_path):
+    graph = replace(simulate_pose_graph(20, planar=True)[0], fixed=np.arange(20) == 7)
+    rejected = np.arange(len(graph.edges)) == 3
+    solution = PoseGraphSolution(graph.poses, 0.0, True, 0, rejected, 0, 0, 0)
+    write_g2o(tmp_path / "out.g2o", graph, solution)
+    tags = [line.split()[0] for line in (tmp_path / "out.g2o").read_text().splitlines()]
+    assert tags == ["VERTEX_SE2"] * 20 + ["EDGE_SE2"] * (len(graph.edges) - 1) + ["FIX", "#"]
