@@ -157,18 +157,21 @@ def covariances(graphs: Graphs, arguments: argparse.Namespace) -> Rows:
     """The worst difference from GTSAM's marginals over 50 poses, as a share of the sigmas."""
     gtsam = peers.installed()["GTSAM"]
     for name, start in graphs.items():
-        graph = replace(start, poses=solve_pose_graph(start, tolerance=TIGHT).poses)
-        wanted = np.linspace(1, len(graph.poses) - 1, 50).astype(int)
-        ours, seconds = best_of(arguments.repeats, partial(marginal_covariances, graph, wanted))
-        try:
-            theirs, their_seconds = gtsam.marginals(GraphProblem.of(graph), wanted.tolist())
-        except RuntimeError:
-            yield {"graph": name, "difference": "-", "ours, ms": ms(seconds), "GTSAM": "fails"}
-            continue
-        sigmas = np.sqrt(np.einsum("eii->ei", theirs))
-        gap = np.abs((ours - theirs) / sigmas[:, None] / sigmas[:, :, None]).max()
-        row = {"graph": name, "difference": f"{gap:.0e}", "ours, ms": ms(seconds)}
-        yield row | {"GTSAM": ms(their_seconds)}
+        poses = solve_pose_graph(start, tolerance=TIGHT).poses
+        solved, wanted = replace(start, poses=poses), np.linspace(1, len(poses) - 1, 50).astype(int)
+        # GTSAM defines an edge's error differently, which matters only where that is not zero.
+        spans = (se2 if poses.shape[1] == 3 else se3).between(*poses[start.edges.T])
+        row = {"graph": name}
+        for case, graph in ("zero errors", replace(solved, measurements=spans)), ("real", solved):
+            ours, seconds = best_of(arguments.repeats, partial(marginal_covariances, graph, wanted))
+            try:
+                theirs, their_seconds = gtsam.marginals(GraphProblem.of(graph), wanted.tolist())
+                sigmas = np.sqrt(np.einsum("eii->ei", theirs))
+                gap = np.abs((ours - theirs) / sigmas[:, None] / sigmas[:, :, None]).max()
+                row[case] = f"{gap:.0e}"
+            except RuntimeError:
+                row[case], their_seconds = "GTSAM fails", np.inf
+        yield row | {"ours, ms": ms(seconds), "GTSAM, ms": ms(their_seconds)}
 
 
 def nees(_: Graphs, __: argparse.Namespace) -> Rows:

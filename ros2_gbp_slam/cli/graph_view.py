@@ -35,4 +35,4 @@ def draw_pose_graph(path: Path, title: str, graph: PoseGraph, solution: PoseGrap
                 title=heading, xlabel=f"{'xyz'[shown[0]]} (m)", ylabel=f"{'xyz'[shown[1]]} (m)"
             )
             axes.set_aspect("equal", adjustable="datalim")
-            axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=4)
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)

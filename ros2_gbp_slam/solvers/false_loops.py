@@ -317,5 +317,10 @@ class _Search:
         extent = np.ptp(trial.fit.poses[:, :size], axis=0).max()
         slight = (trial.misses <= SLIGHT * np.array([extent, np.pi])).all(axis=1)
         pardoned = ~self.kept & slight & np.isin(self.labels, np.concatenate(narrow))
+        if not pardoned.any():
+            return trial
         self.kept |= pardoned
-        return self._try() if pardoned.any() else trial
+        if self._wary():
+            return self._try()
+        self.excused[self.kept], self.drops[:] = True, 0  # The few that remain get the wide gate.
+        return self._settle(self._try())

@@ -20,6 +20,8 @@ from ros2_gbp_slam.solvers.preconditioner import Preconditioner
 
 MAX_STEPS = 500
 RIDGES = {2: 1e-3, 4: 1e-7, 8: 1e-13}  # By the size of a float.
+INCOMPLETE_TRUST = 1e-3  # Such a factor hides most of the gain that is left in soft modes.
+SHIFTS = (0.0, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0)
 ROUNDING = 1e-11  # Metres or radians: errors of this size on each edge are noise.
 
 
@@ -86,9 +88,10 @@ class PoseProblem:
     def solve(self, initialise: bool) -> Outcome:
         method = self.method
         blocks = len(self.pattern.rows) + len(self.used) + 2 * len(self.poses)
+        trust = 1.0 if method.complete else INCOMPLETE_TRUST
         settings = Settings(
             method.precision.products,
-            method.tolerance,
+            method.tolerance * trust,
             negligible=self.constraints.weight * ROUNDING**2,
             max_iterations=method.max_steps or MAX_STEPS,
             stale_limit=int(4 + self.pattern.products / blocks),
@@ -156,9 +159,19 @@ class PoseProblem:
         edges.assemble(pattern.ends, pattern.slots, stiffness, levers, *out)
 
     def factor(self) -> None:
-        self._assemble(self.stiffness, self.levers)
-        compensate = self.method.complete and self.method.precision.storage is np.float16
-        self.preconditioner.factor(self.poses if compensate else None)
+        if self.method.complete:
+            self._assemble(self.stiffness, self.levers)
+            compensate = self.method.precision.storage is np.float16
+            self.preconditioner.factor(self.poses if compensate else None)
+            return
+        # Without its fill a pivot can fail, which would freeze a pose. A heavier diagonal cures it.
+        cholesky = self.preconditioner.cholesky
+        for shift in SHIFTS:
+            self._assemble(self.stiffness, self.levers)
+            cholesky.diagonal.data *= 1 + shift
+            self.preconditioner.factor()
+            if (np.einsum("eii->ei", cholesky.pivots[~self.gauge.held]) > 0).all():
+                break
 
     def multiply(self, direction: Blocks, out: Blocks) -> None:
         edges.multiply(self.pattern.ends, self.stiffness, self.levers, direction, out)

@@ -6,6 +6,7 @@ import pytest
 from ros2_gbp_slam.geometry import se2, se3
 from ros2_gbp_slam.simulation.pose_graph import simulate_pose_graph, with_false_loops
 from ros2_gbp_slam.solvers.absorption import Absorption
+from ros2_gbp_slam.solvers.false_loops import _flukes_expected
 from ros2_gbp_slam.solvers.pose_graph import PoseGraph, solve_pose_graph
 from ros2_gbp_slam.solvers.pose_problem import Method, fit
 
@@ -113,3 +114,30 @@ def test_runs_of_false_loops_do_not_move_a_solved_map():
     solution = solve_pose_graph(graph, robust=True)
     np.testing.assert_array_equal(solution.rejected, np.arange(len(graph.edges)) >= len(live.edges))
     np.testing.assert_allclose(solution.poses[:, :3], live.poses[:, :3], atol=0.02)
+
+
+def test_a_run_of_false_loops_does_not_bridge_a_gap_in_the_odometry():
+    clean, truth = simulate_pose_graph(400, planar=True)
+    edges = np.array(clean.edges)
+    edges[199] = 198, 201  # Poses 200 and up now hang on this loop alone.
+    measurements = np.array(clean.measurements)
+    measurements[199] = se2.between(truth[198], truth[201])
+    kept = (edges < 200).all(axis=1) | (edges >= 200).all(axis=1) | (np.arange(len(edges)) == 199)
+    false = np.arange(6)[:, None] + [20, 300]
+    moved = se2.compose(se2.between(truth[300], truth[20]), truth[false[:, 1]])
+    graph = PoseGraph(
+        np.zeros_like(truth),
+        np.vstack([edges[kept], false]),
+        np.vstack([measurements[kept], se2.between(truth[false[:, 0]], moved)]),
+        clean.information[: kept.sum() + 6],
+    )
+    assert np.flatnonzero(solve_pose_graph(graph, robust=True).rejected).min() == kept.sum()
+
+
+def test_expected_flukes_are_what_random_misses_give():
+    random = np.random.default_rng(0)
+    misses = np.column_stack([50 * np.sqrt(random.random(20_000)), np.pi * random.random(20_000)])
+    misses[:2], sizes = [20, 1], np.append([1, 2], np.ones(19_998, int))
+    expected = _flukes_expected(misses, sizes, np.arange(20_000) > 1)
+    assert expected[0] == pytest.approx((misses <= misses[0]).all(axis=1).sum(), rel=0.1)
+    assert expected[1] == 0  # No false group is that large.

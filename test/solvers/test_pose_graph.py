@@ -11,6 +11,7 @@ from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.geometry import se2, se3
 from ros2_gbp_slam.simulation.pose_graph import simulate_pose_graph
 from ros2_gbp_slam.solvers.pose_graph import PoseGraph, marginal_covariances, solve_pose_graph
+from ros2_gbp_slam.solvers.pose_problem import Method, PoseProblem
 
 both_spaces = pytest.mark.parametrize("planar", [True, False])
 
@@ -126,6 +127,15 @@ def test_the_incomplete_preconditioner_is_factored_once_and_gets_there_slowly():
     assert (published.converged, published.factorisations) == (True, 1)
     assert published.chi2 == pytest.approx(ours.chi2, rel=1e-3)
     assert published.cg_iterations > 10 * ours.cg_iterations
+
+
+def test_an_incomplete_factor_that_breaks_down_freezes_no_pose():
+    graph, _ = simulate_pose_graph(400, position_noise=0.002, rotation_noise=0.05)
+    used = np.arange(len(graph.edges), dtype=np.uint32)
+    problem = PoseProblem(graph._constraints, used, graph._start, Method(complete=False))
+    problem.linearise()
+    problem.factor()
+    assert np.linalg.eigvalsh(problem.preconditioner.cholesky.pivots[~problem.gauge.held]).min() > 0
 
 
 @both_spaces
