@@ -14,6 +14,7 @@ _MODULES = {
     "formats.bundle": ["read_bundle", "write_bundle"],
     "formats.g2o": ["read_g2o", "write_g2o"],
     "formats.stereo_tracks": ["read_stereo_tracks"],
+    "frontend.aids": ["Aids"],
     "frontend.frames": ["Calibration", "Frame", "Rig"],
     "frontend.settings": ["TrackingConfig"],
     "geometry.camera": ["Camera"],

@@ -193,6 +193,11 @@ class Slam:
         self._landmark_pages.mark(self._intake.merge_landmarks(np.ravel(kept), np.ravel(dropped)))
         self._changed_at = time.monotonic()
 
+    def revise_observations(self, stamp: int, revise: Callable[[Floats], Floats]) -> None:
+        """Correct a keyframe's observations, as (n, 3) rows of u, v and the inverse depth or 0."""
+        self._intake.revise_observations(stamp, revise)
+        self._changed_at = time.monotonic()
+
     def _remove(self, keyframes: Ints, observations: Ints) -> None:
         self._stand_ins.forget(self.graph.edges_at(keyframes))
         orphans, ids = self._intake.remove(keyframes, observations)

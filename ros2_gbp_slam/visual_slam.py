@@ -6,13 +6,16 @@ from functools import partial
 import numpy as np
 
 from ros2_gbp_slam.config import Config
+from ros2_gbp_slam.frontend.aids import Aids
 from ros2_gbp_slam.frontend.atlas import Atlas, LocalMap
+from ros2_gbp_slam.frontend.feed import Feed
 from ros2_gbp_slam.frontend.frames import Frame, Rig
 from ros2_gbp_slam.frontend.history import History
 from ros2_gbp_slam.frontend.mapmaker import Mapmaker
 from ros2_gbp_slam.frontend.motion import Clock
 from ros2_gbp_slam.frontend.rehearsal import rehearsals
 from ros2_gbp_slam.frontend.revisits import Revisits
+from ros2_gbp_slam.frontend.robot import Robot
 from ros2_gbp_slam.frontend.sensor import Sensor, Shot
 from ros2_gbp_slam.frontend.settings import TrackingConfig
 from ros2_gbp_slam.frontend.tracked import State, Tracked
@@ -21,6 +24,10 @@ from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import stamp_text
 from ros2_gbp_slam.slam import Slam
+
+LIVE_HISTORY = 20_000  # frames that a live run keeps, since it may never end
+START_INFORMATION = 1e6 * np.eye(6)  # a component starts where it is said to
+NO_PIXELS = np.empty((0, 2))
 
 
 class VisualSlam:
@@ -35,150 +42,221 @@ class VisualSlam:
         config: Config = Config(),
         tracking: TrackingConfig = TrackingConfig(),
         background: bool = False,
+        base_T_camera: Floats | None = None,
     ) -> None:
         self.rig, self.tracking = rig, tracking
-        self._sensor = Sensor(rig, config, tracking)
-        self.camera_T_rectified = self._sensor.rectifier.camera_T_rectified
-        self.slam = Slam(self._sensor.camera, self._sensor.config, background)
-        self.atlas = Atlas(self.slam)
-        self._tracker = Tracker(self._sensor, self.atlas, tracking, rig.readout)
-        self._mapmaker = Mapmaker(self._sensor, self.atlas, self._tracker, tracking)
-        self._revisits = Revisits(self._sensor, self.atlas, self._tracker, tracking)
-        self._clock, self._history = Clock(), History(self.atlas)
-        self._motion = self._tracker.motion
-        self._motion.start_at(self.camera_T_rectified)
-        self._local: LocalMap | None = None
         self.state, self._notices = State.STARTING, list[str]()
-        self._counts = dict.fromkeys(["frames", "lost_frames", "relocalisations", "merges"], 0)
+        self._sensor = sensor = Sensor(rig, config, tracking)
+        self.camera_T_rectified = turn = sensor.rectifier.camera_T_rectified
+        self.slam = Slam(sensor.camera, sensor.config, background)
+        self.atlas = atlas = Atlas(self.slam)
+        self._robot = Robot(atlas, tracking, base_T_camera, turn, self._notices)
+        self._tracker = Tracker(sensor, atlas, tracking, rig.readout)
+        self._mapmaker = Mapmaker(sensor, atlas, tracking)
+        self._feed = Feed(atlas, self._tracker.calibration)
+        self._revisits = Revisits(sensor, atlas, self._tracker, tracking)
+        self._clock, self._motion = Clock(), self._tracker.motion
+        self._history = History(atlas, LIVE_HISTORY if background else np.inf)
+        self._local: LocalMap | None = None
+        counted = "frames", "lost_frames", "coasted_frames", "relocalisations", "merges"
+        self._counts = dict.fromkeys(counted, 0)
 
-    def track(self, frame: Frame) -> Tracked:
+    def track(self, frame: Frame, aids: Aids = Aids()) -> Tracked:
         """Locate a frame, and extend the map if the view is new. `InputError` changes nothing."""
         self.rig.check(frame)
         shot = self._sensor.shot(frame, self._clock.advance(frame.stamp))
-        self._counts["frames"] += 1
         self._follow_map()
-        fix = self._locate(shot) or self._relocalise(shot)
-        if fix is None or self._local is None:
-            fix = self._start_component(shot)
-            is_keyframe = fix is not None
-        elif is_keyframe := self._mapmaker.wants(fix, self._local):
-            fix = self._add_keyframe(shot, fix, self._local)
-        if fix is None:
-            self._lose(frame)
-        else:
-            self.state = State.TRACKING
-            self._tracker.remember(shot, fix, is_keyframe)
-            self._follow_map(len(self.atlas.keyframes) - 1 if is_keyframe else None)
-            self._record(frame)
-        return self._result(frame, shot, fix, is_keyframe)
+        wheels = self._predict(shot, aids)
+        fix, state = self._locate(shot) or self._relocalise(shot, wheels), State.TRACKING
+        if fix is None and (fix := self._coast(wheels)):
+            state = State.COASTING
+        if keyframe := self._extend_map(shot, fix):
+            fix, state = keyframe, State.TRACKING if len(keyframe.rows) else state
+        self._enter(state if fix else State.LOST, frame.stamp)
+        if fix:
+            self._tracker.remember(shot, fix)
+        return self._result(frame, shot, fix, keyframe is not None)
 
     def finish(self) -> None:
         """Land every loop, and refine the whole map."""
+        self._feed.revise_all()
         self.slam.finish()
         self._follow_map()
 
     def trajectory(self) -> tuple[Ints, Floats]:
-        """The stamp and map_T_camera of every tracked frame, by the map as it now stands."""
+        """The stamp and map_T_camera of every frame that had a pose, by the map as it now stands.
+
+        With `background`, the older frames of a long run are thinned.
+        """
         stamps, poses = self._history.trajectory()
         return stamps, self._physical(poses)
 
     def statistics(self) -> dict[str, int | float]:
         """Figures for a report."""
-        components = len(np.unique(self.atlas.keyframes.rows["component"]))
-        return {**self._counts, "components": components, "readout": self._tracker.shutter.readout}
+        calibration, camera = self._tracker.calibration, self._sensor.camera
+        return {
+            **self._counts,
+            "components": len(np.unique(self.atlas.keyframes.rows["component"])),
+            "readout": calibration.readout,
+            "disparity_bias": 0 - calibration.bias * camera.fx * camera.baseline,
+        }
 
     def take_notices(self) -> list[str]:
         """What users should hear of that has happened since the last call."""
-        notices, self._notices = self._notices, []
-        return notices + self.slam.take_notices()
+        notices = self._notices + self.slam.take_notices()
+        self._notices.clear()
+        return notices
 
     def close(self) -> None:
         self.slam.close()
 
+    def _predict(self, shot: Shot, aids: Aids) -> Floats | None:
+        """Returns the wheels' step from the frame before, if that frame had a pose."""
+        if self._clock.restarted:
+            self._robot.wheels.forget()
+        wheels, turn_rate = self._robot.sense(shot.stamp, aids)
+        if self.state not in (State.TRACKING, State.COASTING):
+            wheels = None
+        if self._local is None:
+            self._motion.start_at(self._robot.first_pose())
+        self._motion.expect(shot.stamp, wheels, None if self._clock.restarted else turn_rate)
+        return wheels
+
     def _locate(self, shot: Shot) -> Fix | None:
         if self._local is None or (fix := self._tracker.locate(shot, self._local)) is None:
             return None
-        if self.state is State.LOST:
-            self._notices.append(f"tracking resumed at {stamp_text(shot.stamp)}")
-        self._motion.advance(fix.pose, shot.stamp)
+        newest = self.atlas.keyframes.rows[-1]
+        lacks_velocity = newest["stamp"] == self._motion.stamp and not newest["velocity"].any()
+        self._motion.advance(fix.pose)
+        self._robot.advance()
+        if lacks_velocity:  # it was the first frame that had a pose
+            newest["velocity"] = self._motion.velocity
         return fix
 
-    def _relocalise(self, shot: Shot) -> Fix | None:
+    def _relocalise(self, shot: Shot, wheels: Floats | None) -> Fix | None:
         if self._local is None or (revisit := self._revisits.relocalise(shot)) is None:
             return None
+        if wheels is not None:
+            # A far place at the end of a blind stretch is a loop, to be judged as any other.
+            is_blind = self.atlas.keyframes.rows["blind"][self._local.centre]
+            if is_blind and revisit.keyframe not in self._local.keyframes:
+                return None
+            self._motion.advance(se3.compose(self._motion.pose, wheels))
         self._notices.append(f"relocalised at {stamp_text(shot.stamp)}")
         self._counts["relocalisations"] += 1
         self._local = revisit.local
-        self._motion.jump(revisit.fix.pose, shot.stamp)
+        self._motion.jump(revisit.fix.pose)
+        self._robot.anchor(revisit.keyframe, self._offset())
         return revisit.fix
+
+    def _coast(self, wheels: Floats | None) -> Fix | None:
+        """With no landmark in sight: by the wheels, or else by the image before."""
+        step = self._tracker.followed_step if wheels is None else wheels
+        if self._local is None or step is None or self._clock.restarted:
+            return None
+        if self.state is not State.COASTING:
+            self._robot.anchor(self._local.centre, self._offset())
+        self._robot.advance(step if wheels is None else None)
+        self._motion.advance(se3.normalised(se3.compose(self._motion.pose, step)))
+        information = self._robot.information()
+        return Fix.without_landmarks(self._motion.pose, information, self._motion.velocity)
+
+    def _extend_map(self, shot: Shot, fix: Fix | None) -> Fix | None:
+        """Returns the frame's fix as a keyframe, if it has become one."""
+        if fix is None or (local := self._local) is None:
+            return self._start_component(shot)
+        if not self._mapmaker.wants(fix, local):
+            return None
+        if len(fix.rows):
+            velocity = self._motion.velocity
+            fix = self._tracker.match(shot, local, fix.pose, velocity, KEYFRAME_QUOTA) or fix
+        seeds = self._mapmaker.seeds(shot, fix.measurements[:, :2])
+        if len(fix.rows) or len(seeds) >= 2 * self.tracking.least_inliers:
+            return self._add_keyframe(shot, fix, seeds, local)
+        if self._mapmaker.gaps(fix.pose, local).min() > 1:
+            return self._add_keyframe(shot, fix, seeds[:0], local)
+        return None
 
     def _start_component(self, shot: Shot) -> Fix | None:
         """At once in an empty map. Otherwise once the view has proved steady, yet unknown."""
-        seeds = self._mapmaker.seeds(shot, np.empty((0, 2)))
+        seeds = self._mapmaker.seeds(shot, NO_PIXELS)
         if len(seeds) < 2 * self.tracking.least_inliers:
             return None
         if self._local is not None:
             if self._tracker.stray(shot, seeds[:, :3]) < self.tracking.patience:
                 return None
             self._notices.append(f"started a new component at {stamp_text(shot.stamp)}")
-        fix = self._mapmaker.add_keyframe(shot, self._tracker.restart(shot), seeds, None)
-        self._revisits.add_keyframe(shot, fix)
-        self._local = self.atlas.around(len(self.atlas.keyframes) - 1)
-        self.slam.step()
-        return fix
+            pose = se3.compose(self._motion.pose, self._motion.expected)
+            self._motion.advance(self._robot.levelled(pose))
+        self._motion.jump(self._motion.pose)
+        fix = Fix.without_landmarks(self._motion.pose, START_INFORMATION, np.zeros(6))
+        return self._add_keyframe(shot, fix, seeds, None)
 
-    def _add_keyframe(self, shot: Shot, fix: Fix, local: LocalMap) -> Fix:
-        fix = (
-            self._tracker.match(shot, local, fix.pose, self._motion.velocity, KEYFRAME_QUOTA) or fix
-        )
-        seeds = self._mapmaker.seeds(shot, fix.measurements[:, :2])
+    def _add_keyframe(self, shot: Shot, fix: Fix, seeds: Floats, local: LocalMap | None) -> Fix:
+        keyframe, is_seen = len(self.atlas.keyframes), len(fix.rows) > 0
         fix = self._mapmaker.add_keyframe(shot, fix, seeds, local)
+        self._feed.add_keyframe(fix, local)
+        self._robot.add_factors(keyframe, is_seen)
         self._revisits.add_keyframe(shot, fix)
-        self.slam.step()
+        self._step()
+        self._local = self.atlas.around(keyframe)
+        self._motion.pose = self._local.centre_pose
         return fix
 
-    def _follow_map(self, new_keyframe: int | None = None) -> None:
-        """Take up the back end's corrections, and its verdict on a loop."""
+    def _step(self) -> None:
+        """One round of the back end, and its verdict on a loop."""
+        self.slam.step()
+        loop = self._revisits.pending
+        if (
+            loop
+            and (verdict := self.slam.verdict(loop)) is not None
+            and self._revisits.settle(verdict)
+        ):
+            self._notices.append(f"merged two components at {stamp_text(loop.to_stamp)}")
+            self._counts["merges"] += 1
+
+    def _follow_map(self) -> None:
+        """Take up the back end's corrections."""
         if (local := self._local) is None:
             return
-        if self._revisits.pending and new_keyframe is None:
-            self.slam.step()
-        if (loop := self._revisits.pending) is not None:
-            ends, snapshot = (loop.from_stamp, loop.to_stamp), self.slam.snapshot()
-            if ends in snapshot.loops + snapshot.rejected_loops and self._revisits.settle(
-                ends in snapshot.loops
-            ):
-                self._notices.append(f"merged two components at {stamp_text(loop.to_stamp)}")
-                self._counts["merges"] += 1
-        if new_keyframe is not None:
-            self._local = self.atlas.around(new_keyframe)
-            self._motion.pose = self._local.centre_pose
-        elif (self.atlas.poses([local.centre])[0] != local.centre_pose).any():
-            self._local = self.atlas.around(local.centre)
-            offset = se3.between(local.centre_pose, self._motion.pose)
+        if self._revisits.pending:
+            self._step()
+        if (self.atlas.poses([local.centre])[0] != local.centre_pose).any():
+            offset, self._local = self._offset(), self.atlas.around(local.centre)
             self._motion.pose = se3.normalised(se3.compose(self._local.centre_pose, offset))
 
-    def _record(self, frame: Frame) -> None:
-        assert self._local is not None
-        nearest, _ = self._mapmaker.nearest_keyframe(self._motion.pose, self._local)
-        if nearest != self._local.centre:
-            self._local = self.atlas.around(nearest)
-        self._history.add(
-            frame.stamp, nearest, se3.between(self._local.centre_pose, self._motion.pose)
-        )
+    def _enter(self, state: State, stamp: int) -> None:
+        if self._local is None:
+            state = State.STARTING
+        elif state is State.LOST and self.state is not State.LOST:
+            self._notices.append(f"tracking lost at {stamp_text(stamp)}")
+        elif state is not State.LOST and self.state is State.LOST:
+            self._notices.append(f"tracking resumed at {stamp_text(stamp)}")
+        self.state = state
+        self._counts["frames"] += 1
+        self._counts["lost_frames"] += state in (State.STARTING, State.LOST)
+        self._counts["coasted_frames"] += state is State.COASTING
 
-    def _lose(self, frame: Frame) -> None:
-        self._counts["lost_frames"] += 1
-        if self.state is State.TRACKING:
-            self.state = State.LOST
-            self._notices.append(f"tracking lost at {stamp_text(frame.stamp)}")
+    def _record(self, stamp: int, local: LocalMap) -> tuple[int, Floats]:
+        """Keep the pose relative to the nearest keyframe. Returns its stamp, and that pose."""
+        nearest = int(local.keyframes[self._mapmaker.gaps(self._motion.pose, local).argmin()])
+        if nearest != local.centre:
+            self._local = self.atlas.around(nearest)
+        self._history.add(stamp, nearest, offset := self._offset())
+        return int(self.atlas.keyframes.rows["stamp"][nearest]), offset
+
+    def _offset(self) -> Floats:
+        """From the local map's centre to the camera."""
+        assert self._local
+        return np.asarray(se3.between(self._local.centre_pose, self._motion.pose))
 
     def _physical(self, poses: Floats) -> Floats:
+        poses = self._robot.flattened(poses)
         return np.asarray(se3.compose(poses, se3.inverse(self.camera_T_rectified)))
 
     def _result(self, frame: Frame, shot: Shot, fix: Fix | None, is_keyframe: bool) -> Tracked:
-        seen = fix or Fix.without_landmarks(self._motion.pose)
-        reference, offset = self._history.latest() if fix else (None, se3.IDENTITY)
+        seen = fix or Fix.without_landmarks(self._motion.pose, START_INFORMATION, np.zeros(6))
+        reference = self._record(frame.stamp, self._local) if fix and self._local else None
         return Tracked(
             frame.stamp,
             self.state,
@@ -189,10 +267,9 @@ class VisualSlam:
             shot.pyramid.image(),
             self.atlas.landmarks.rows["id"][seen.rows],
             seen.measurements[:, :2],
-            seen.rejected_pixels,
+            seen.rejected_measurements[:, :2],
             partial(self._sensor.images, frame, shot),
-            reference,
-            offset,
+            *(reference or (None, se3.IDENTITY)),
         )
 
 

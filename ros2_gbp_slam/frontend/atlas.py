@@ -1,6 +1,6 @@
 """What the front end knows of the map, beyond the poses and positions that `Slam` holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from ros2_gbp_slam.frontend.patches import SIZE
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Event
+from ros2_gbp_slam.graph.sensors import Measurement
 from ros2_gbp_slam.graph.tables import Table, record
 
 PATCH_LEVELS = 2
@@ -19,8 +20,11 @@ LOCAL_KEYFRAMES = 20
 KEYFRAME = record(
     stamp="i8",
     depth="f8",  # the median of its landmarks'
-    travelled="f8",  # the length of the path up to it
     component="i8",
+    velocity="6f8",
+    sweep="6f8",  # with `bias`: what its observations were corrected for. See `SelfCalibration`
+    bias="f8",
+    blind="?",  # it has no landmarks, and only marks the way
     alive="?",
 )
 LANDMARK = record(
@@ -39,11 +43,12 @@ LANDMARK = record(
 class BackEnd(Protocol):
     """The part of `Slam` that the front end uses."""
 
-    def add(self, event: Event) -> None: ...
+    def add(self, event: Event | Measurement) -> None: ...
     def poses(self, stamps: ArrayLike) -> Floats: ...
     def positions(self, ids: ArrayLike) -> Floats: ...
     def remove_landmarks(self, ids: ArrayLike) -> None: ...
     def merge_landmarks(self, kept: ArrayLike, dropped: ArrayLike) -> None: ...
+    def revise_observations(self, stamp: int, revise: Callable[[Floats], Floats]) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +82,20 @@ class Atlas:
         if b not in self.links[a]:
             self.links[a].append(b)
             self.links[b].append(a)
+
+    def route(self, start: int, end: int) -> list[int]:
+        """The keyframes on a way with the fewest links. Both must be in one component."""
+        onwards, queue = {end: end}, [end]
+        for keyframe in queue:
+            if keyframe == start:
+                break
+            fresh = [each for each in self.links[keyframe] if each not in onwards]
+            onwards.update(dict.fromkeys(fresh, keyframe))
+            queue += fresh
+        route = [start]
+        while route[-1] != end:
+            route.append(onwards[route[-1]])
+        return route
 
     def seen_from(self, keyframes: Ints) -> tuple[Ints, Ints]:
         """The sightings of living landmarks: which of these keyframes, and which row."""

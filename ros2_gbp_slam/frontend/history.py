@@ -7,23 +7,26 @@ from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.tables import Table, record
 
-FRAME = record(stamp="i8", keyframe="i8", pose="7f8")  # keyframe_T_camera
+FRAME = record(stamp="i8", keyframe="i4", pose="7f4")  # keyframe_T_camera
 
 
 class History:
-    def __init__(self, atlas: Atlas) -> None:
-        self._atlas, self.frames = atlas, Table(FRAME)
+    """At `most` frames it drops every second one of the older half."""
+
+    def __init__(self, atlas: Atlas, most: float) -> None:
+        self._atlas, self._most, self.frames = atlas, most, Table(FRAME)
 
     def add(self, stamp: int, keyframe: int, keyframe_T_camera: Floats) -> None:
+        if len(self.frames) >= self._most:
+            older, newer = np.array_split(self.frames.rows, 2)
+            kept, self.frames = np.concatenate([older[::2], newer]), Table(FRAME)
+            self.frames.allocate(len(kept))
+            self.frames.rows[:] = kept
         row = self.frames.allocate(1)[0]
         self.frames.rows[row] = stamp, keyframe, keyframe_T_camera
 
-    def latest(self) -> tuple[int, Floats]:
-        """The stamp of the last frame's keyframe, and keyframe_T_camera."""
-        frame = self.frames.rows[-1]
-        return int(self._atlas.keyframes.rows["stamp"][frame["keyframe"]]), frame["pose"].copy()
-
     def trajectory(self) -> tuple[Ints, Floats]:
         frames, keyframes = self.frames.rows, np.arange(len(self._atlas.keyframes))
-        poses = se3.compose(self._atlas.poses(keyframes)[frames["keyframe"]], frames["pose"])
+        offsets = se3.normalised(frames["pose"].astype(np.float64))
+        poses = se3.compose(self._atlas.poses(keyframes)[frames["keyframe"]], offsets)
         return frames["stamp"].copy(), poses

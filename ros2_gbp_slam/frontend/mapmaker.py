@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ros2_gbp_slam.frontend.atlas import LANDMARK, Atlas, LocalMap, separations
+from ros2_gbp_slam.frontend.atlas import KEYFRAME, LANDMARK, Atlas, LocalMap, separations
 from ros2_gbp_slam.frontend.corners import find_corners
 from ros2_gbp_slam.frontend.search import LEAST_SIGMA, REST, cut_patches
 from ros2_gbp_slam.frontend.sensor import Sensor, Shot
 from ros2_gbp_slam.frontend.settings import TrackingConfig
-from ros2_gbp_slam.frontend.tracker import Fix, Tracker
-from ros2_gbp_slam.geometry import se3
+from ros2_gbp_slam.frontend.tracker import Fix
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
-from ros2_gbp_slam.graph.events import Keyframe, Observations
 
+CLOSEST = 0.3  # spacings between keyframes
+BLIND_DEPTH = 5.0  # metres: this spaces the keyframes that see nothing
 LEAST_SHARED, MOST_LINKS = 15, 12
 STEEPEST = 0.02  # the share by which the depth may change with each pixel
 SAME_PIXEL = 1.0  # how close two landmarks must appear to be one
@@ -22,33 +22,30 @@ SAME_DEPTH = 0.02
 
 
 class Mapmaker:
-    def __init__(
-        self, sensor: Sensor, atlas: Atlas, tracker: Tracker, settings: TrackingConfig
-    ) -> None:
-        self._sensor, self._atlas, self._tracker, self._settings = sensor, atlas, tracker, settings
-        self._told: Floats = se3.IDENTITY  # the pose in the last keyframe's event
+    def __init__(self, sensor: Sensor, atlas: Atlas, settings: TrackingConfig) -> None:
+        self._sensor, self._atlas, self._settings = sensor, atlas, settings
         self._most_inliers = 0  # since the last keyframe
 
-    def nearest_keyframe(self, pose: Floats, local: LocalMap) -> tuple[int, float]:
-        """And how far it is, in spacings of keyframes."""
+    def gaps(self, pose: Floats, local: LocalMap) -> Floats:
+        """How far each of the local map's keyframes is, in spacings of keyframes."""
         distances, angles = separations(pose, local.poses)
-        spacing = (
-            self._settings.keyframe_distance * self._atlas.keyframes.rows["depth"][local.centre]
-        )
-        gaps = np.hypot(distances / spacing, angles / np.radians(self._settings.keyframe_angle))
-        return int(local.keyframes[gaps.argmin()]), float(gaps.min())
+        depths = self._atlas.keyframes.rows["depth"][local.keyframes]
+        spacings = self._settings.keyframe_distance * depths
+        return np.hypot(distances / spacings, angles / np.radians(self._settings.keyframe_angle))
 
     def wants(self, fix: Fix, local: LocalMap) -> bool:
-        """Where no keyframe is near, or sooner if the landmarks in view are running out."""
+        """Where no keyframe is near, or sooner if the landmarks in view are running out.
+
+        Never at a keyframe's own pose: there they run out because somebody is in the way.
+        """
         self._most_inliers = max(self._most_inliers, len(fix.rows))
-        _, gap = self.nearest_keyframe(fix.pose, local)
-        left = len(fix.rows) / self._most_inliers
-        scarce = len(fix.rows) < 3 * self._settings.least_inliers
-        return gap > 1 or (gap > 0.3 and (left < 0.5 or scarce)) or (left < 0.3 and scarce)
+        scarce = len(fix.rows) < max(self._most_inliers / 2, 3 * self._settings.least_inliers)
+        sighted = ~self._atlas.keyframes.rows["blind"][local.keyframes]
+        return bool((self.gaps(fix.pose, local)[sighted] > (CLOSEST if scarce else 1)).all())
 
     def seeds(self, shot: Shot, taken: Floats) -> Floats:
         """Corners with a depth, in cells that have no landmark: u, v and `Sensor.planes`."""
-        corners = find_corners(shot.pyramid, self._tracker.grid, taken)
+        corners = find_corners(shot.pyramid, self._sensor.grid, taken)
         seeds = np.zeros((corners.shape[1], 5))
         for choice in corners:
             cells = np.flatnonzero((seeds[:, 2] == 0) & (choice[:, 0] >= 0))
@@ -76,24 +73,14 @@ class Mapmaker:
         atlas.landmarks.rows["observers"][fix.rows] += 1
         atlas.sightings.append(fix.rows)
         component = keyframe if local is None else atlas.keyframes.rows["component"][local.centre]
-        depth, travelled = 1 / np.median(fix.inverse_depths), self._tracker.motion.travelled
+        row = np.zeros((), KEYFRAME)
+        row["stamp"], row["component"], row["velocity"] = shot.stamp, component, fix.velocity
+        row["blind"], row["alive"] = not len(fix.rows), True
+        row["depth"] = 1 / np.median(fix.inverse_depths) if len(fix.rows) else BLIND_DEPTH
         atlas.by_stamp[shot.stamp] = int(atlas.keyframes.allocate(1)[0])
-        atlas.keyframes.rows[keyframe] = shot.stamp, depth, travelled, component, True
-        self._tell_back_end(shot.stamp, fix, keyframe)
+        atlas.keyframes.rows[keyframe] = row
         self._most_inliers = 0
         return fix
-
-    def _tell_back_end(self, stamp: int, fix: Fix, keyframe: int) -> None:
-        """It takes a keyframe's pose as a step from the one before, wherever that now is."""
-        atlas, pose = self._atlas, fix.pose
-        if keyframe:
-            pose = se3.compose(self._told, se3.between(atlas.poses([keyframe - 1])[0], pose))
-        self._told = se3.normalised(pose)
-        still = self._tracker.shutter.undo(fix.measurements, fix.velocity)
-        depth = np.divide(1, still[:, 2], out=np.zeros(len(still)), where=still[:, 2] > 0)
-        ids = atlas.landmarks.rows["id"][fix.rows]
-        atlas.back_end.add(Keyframe(stamp, self._told))
-        atlas.back_end.add(Observations(stamp, ids, still[:, :2], depth, sigma=fix.sigmas))
 
     def _make_landmarks(self, shot: Shot, seeds: Floats, anchor: int) -> Ints:
         atlas, new = self._atlas, np.zeros(len(seeds), LANDMARK)
@@ -123,8 +110,9 @@ class Mapmaker:
         if len(doomed):
             self._atlas.back_end.remove_landmarks(table["id"][doomed])
             self._release(doomed)
-        missed, rejected = (each[table["alive"][each]] for each in (fix.missed, fix.rejected))
-        return replace(fix, missed=missed, rejected=rejected)
+        missed, kept = fix.missed[table["alive"][fix.missed]], table["alive"][fix.rejected]
+        rejected, measurements = fix.rejected[kept], fix.rejected_measurements[kept]
+        return replace(fix, missed=missed, rejected=rejected, rejected_measurements=measurements)
 
     def _merge(self, fix: Fix) -> Fix:
         """Two landmarks found in one place are one point, mapped twice. The older stays."""

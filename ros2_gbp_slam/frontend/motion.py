@@ -1,5 +1,7 @@
 """The camera's last pose and velocity, and the time line that they are on."""
 
+import math
+
 import numpy as np
 
 from ros2_gbp_slam.errors import InputError
@@ -17,14 +19,16 @@ class Clock:
 
     def __init__(self) -> None:
         self._latest, self._offset = -1, 0
+        self.restarted = False  # at the latest frame
 
     def advance(self, stamp: int) -> int:
         """The next frame's stamp on our time line."""
-        if self._latest - stamp > RESTART:
-            self._offset += self._latest - stamp + RESTART
-        elif stamp <= self._latest:
+        if 0 <= self._latest - stamp <= RESTART:
             fault = "is repeated" if stamp == self._latest else "is older than the one before"
             raise InputError(f"frame {stamp_text(stamp)} {fault}")
+        self.restarted = stamp < self._latest
+        if self.restarted:
+            self._offset += self._latest - stamp + RESTART
         self._latest = stamp
         return stamp + self._offset
 
@@ -33,39 +37,58 @@ class Motion:
     """Velocities are tangents for a second."""
 
     def __init__(self) -> None:
-        self.stamp, self.travelled = 0, 0.0
+        self.stamp = self._frame_stamp = 0  # of the last pose, and of the last frame
         self.pose: Floats = se3.IDENTITY.copy()  # map_T_camera
         self.odometry: Floats = se3.IDENTITY.copy()  # odom_T_camera
         self.velocity: Floats = np.zeros(6)
+        self.expected: Floats = se3.IDENTITY.copy()  # the step from the last pose to this frame's
+        self._turned: Floats | None = None  # since the last pose, if the gyro missed none of it
 
     def start_at(self, pose: Floats) -> None:
         self.pose, self.odometry = pose.copy(), pose.copy()
 
-    def step_to(self, stamp: int) -> Floats:
-        """The expected move from the last pose."""
-        seconds = (stamp - self.stamp) / 1e9
-        step: Floats = se3.exp(self.velocity * (seconds if seconds <= LONGEST_COAST else 0.0))
-        return step
+    def expect(self, stamp: int, wheels: Floats | None, turn_rate: Floats | None) -> None:
+        """By the wheels' step from the last pose, or else the gyro and the velocity so far."""
+        seconds, interval = (stamp - self.stamp) / 1e9, (stamp - self._frame_stamp) / 1e9
+        self._frame_stamp = stamp
+        if turn_rate is None or self._turned is None:
+            self._turned = None
+        else:
+            self._turned = se3.retract(
+                self._turned, np.concatenate([[0, 0, 0], turn_rate * interval])
+            )
+        if wheels is not None:
+            self.expected = wheels
+            return
+        self.expected = se3.exp(self.velocity * (seconds if seconds <= LONGEST_COAST else 0.0))
+        if self._turned is not None:
+            self.expected[3:] = self._turned[3:]
 
-    def velocity_to(self, pose: Floats, stamp: int) -> Floats:
-        seconds = (stamp - self.stamp) / 1e9
+    def velocity_of(self, step: Floats) -> Floats:
+        """If this frame's pose is that step from the last."""
+        seconds = (self._frame_stamp - self.stamp) / 1e9
         if not LEAST_INTERVAL <= seconds <= LONGEST_COAST:
             return self.velocity * (seconds < LEAST_INTERVAL)
-        x, y, z, *axis, w = se3.between(self.pose, pose).tolist()
-        sine = float(np.hypot(np.hypot(axis[0], axis[1]), axis[2])) + 1e-12
-        angle = 2 * np.arctan(sine / (w or 1e-12))
-        turn = [each * angle / sine for each in axis]
-        swing = cross(turn, (x, y, z))  # the logarithm, to first order in the turn
-        step = np.array([x - swing[0] / 2, y - swing[1] / 2, z - swing[2] / 2, *turn])
-        return np.asarray(step / seconds)
+        return tangent(step) / seconds
 
-    def advance(self, pose: Floats, stamp: int) -> None:
+    def advance(self, pose: Floats) -> None:
+        """This frame has that pose."""
         step = se3.between(self.pose, pose)
-        self.velocity = self.velocity_to(pose, stamp)
         self.odometry = se3.normalised(se3.compose(self.odometry, step))
-        self.travelled += float(np.linalg.norm(step[:3]))
-        self.pose, self.stamp = pose, stamp
+        self.velocity = self.velocity_of(step)
+        self.pose, self.stamp, self._turned = pose, self._frame_stamp, se3.IDENTITY
 
-    def jump(self, pose: Floats, stamp: int) -> None:
-        """The camera is here, by a way that nobody saw."""
-        self.pose, self.stamp, self.velocity = pose, stamp, np.zeros(6)
+    def jump(self, pose: Floats) -> None:
+        """Likewise, but it came by a way that nobody saw."""
+        self.advance(self.pose)
+        self.pose = pose
+
+
+def tangent(step: Floats) -> Floats:
+    """The logarithm, to first order in the turn."""
+    x, y, z, *axis, w = step.tolist()
+    sine = math.hypot(*axis) + 1e-12
+    angle = 2 * math.atan(sine / (w or 1e-12))
+    turn = [each * angle / sine for each in axis]
+    swing = cross(turn, (x, y, z))
+    return np.array([x - swing[0] / 2, y - swing[1] / 2, z - swing[2] / 2, *turn])

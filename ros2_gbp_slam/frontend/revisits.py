@@ -19,7 +19,7 @@ MOST_TRIED = 2
 LEAST_SUCCESS = 0.3  # of the landmarks that should be in view
 DRIFT = 0.1  # the most that tracking can have drifted, as a share of the path
 DRIFT_ALLOWANCE = 0.3  # metres
-TURN_DRIFT, TURN_ALLOWANCE = 0.005, 0.2  # radians for each keyframe, and in all
+TURN_DRIFT, TURN_ALLOWANCE = 0.02, 0.2  # radians for each link of the path, and in all
 MAP_ERROR = 3.0  # a fix takes the landmarks as exact: its sigmas are this much too small
 
 
@@ -45,7 +45,7 @@ class Revisits:
 
     def add_keyframe(self, shot: Shot, fix: Fix) -> None:
         """Index the newest keyframe, and raise a loop if it shows a place mapped before."""
-        if not self._enabled:
+        if not (self._enabled and len(fix.rows)):
             return
         atlas, view, new = self._atlas, self._describe(shot), len(self._atlas.keyframes) - 1
         if self.pending is None and atlas.links[new]:
@@ -97,9 +97,11 @@ class Revisits:
         if np.isin(old.fix.rows, fix.rows).mean() > 0.5:
             return False
         distance, angle = separations(fix.pose, old.fix.pose)
+        route = self._atlas.poses(self._atlas.route(new, old.keyframe))[:, :3]
+        length = np.linalg.norm(np.diff(route, axis=0), axis=1).sum()
         return bool(
-            distance < DRIFT_ALLOWANCE + DRIFT * (now["travelled"] - then["travelled"])
-            and angle < TURN_ALLOWANCE + TURN_DRIFT * (new - old.keyframe)
+            distance < DRIFT_ALLOWANCE + DRIFT * length
+            and angle < TURN_ALLOWANCE + TURN_DRIFT * len(route)
         )
 
     def _keyframes(self, stamps: Ints | list[int]) -> Ints:

@@ -7,6 +7,7 @@ import numpy as np
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.frontend.depth import fit_planes
 from ros2_gbp_slam.frontend.frames import Depth, Frame, Image, Rig
+from ros2_gbp_slam.frontend.grid import grid_over
 from ros2_gbp_slam.frontend.pyramid import Pyramid, build_pyramid
 from ros2_gbp_slam.frontend.rectifier import Rectifier, to_grey
 from ros2_gbp_slam.frontend.settings import TrackingConfig
@@ -34,6 +35,7 @@ class Sensor:
         self._rig, self._furthest = rig, float(tracking.greatest_depth)
         self.rectifier = Rectifier(rig, MOST_PIXELS)
         self.camera, self.size = self.rectifier.camera, self.rectifier.size
+        self.grid = grid_over(self.size, tracking.features)
         self._disparity_at_1m = self.camera.fx * self.camera.baseline
         if rig.right is not None:
             # A disparity is an inverse depth. Unlike the right column, its error is its own.

@@ -25,6 +25,10 @@ class TrackingConfig:
         3, "Usable frames to stay lost for, before a new component starts.", 0, 1_000_000_000
     )
     close_loops: bool = setting(True, "Whether to look for loops. Relocalising needs it too.")
+    odometry_noise: float = setting(
+        0.03, "Least error of wheel odometry after 1 m or 1 rad, as a share of it.", 1e-4, 1.0
+    )
+    two_d_mode: bool = setting(False, "Whether the robot's base stays level on one floor.")
 
     def __post_init__(self) -> None:
         check_settings(self)

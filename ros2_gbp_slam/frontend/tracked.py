@@ -12,6 +12,7 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints
 class State(Enum):
     STARTING = "starting"  # no frame has yet had enough texture and depth
     TRACKING = "tracking"
+    COASTING = "coasting"  # no landmark is in sight: the wheels or the image before give the pose
     LOST = "lost"  # the poses are the last that were known
 
 
@@ -35,7 +36,7 @@ class Tracked:
     state: State
     map_T_camera: Floats  # jumps when a loop closes
     odom_T_camera: Floats  # never jumps
-    covariance: Floats | None  # against the landmarks in view; None unless tracking
+    covariance: Floats | None  # against the map nearby; None while starting or lost
     keyframe_stamp: int | None  # if it became one: its own stamp, unless time has jumped back
     grey: Image  # undistorted: the image that the pixels are in
     ids: Ints  # the landmarks that fixed the pose

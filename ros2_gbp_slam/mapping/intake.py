@@ -1,5 +1,6 @@
 """From a front end's events to variables and factors."""
 
+from collections.abc import Callable
 from itertools import repeat
 
 import numpy as np
@@ -9,6 +10,7 @@ from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
+from ros2_gbp_slam.graph.checks import checked_numbers
 from ros2_gbp_slam.graph.events import Keyframe, Observations, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import WORLD, Sensor, calibration
@@ -143,6 +145,18 @@ class Intake:
             seen["keyframe"], owners[passed], seen["measurement"], seen["sensor"], seen["weight"]
         )
         return self.remove_landmarks(dropped)
+
+    def revise_observations(self, stamp: int, revise: Callable[[Floats], Floats]) -> None:
+        """Those with a right-image column stay as they are."""
+        graph, gain = self._graph, self._config.pixel_sigma / self._config.depth_sigma
+        rows = graph.observations_from([self.keyframe(stamp)])
+        rows = rows[graph.observations.rows["sensor"][rows] != Sensor.STEREO]
+        old, units = graph.observations.rows[rows], np.array([1, 1, gain])
+        revised = checked_numbers("a revision", revise(old["measurement"] / units), (len(old), 3))
+        graph.add_observations(
+            old["keyframe"], old["landmark"], revised * units, old["sensor"], old["weight"]
+        )
+        graph.remove_observations(rows)
 
     def _find_landmarks(self, ids: Ints) -> Ints:
         """-1 for those that are unknown."""
