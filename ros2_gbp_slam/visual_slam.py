@@ -125,12 +125,10 @@ class VisualSlam:
     def _locate(self, shot: Shot) -> Fix | None:
         if self._local is None or (fix := self._tracker.locate(shot, self._local)) is None:
             return None
-        newest = self.atlas.keyframes.rows[-1]
-        lacks_velocity = newest["stamp"] == self._motion.stamp and not newest["velocity"].any()
+        since = self._motion.stamp
         self._motion.advance(fix.pose)
         self._robot.advance()
-        if lacks_velocity:  # it was the first frame that had a pose
-            newest["velocity"] = self._motion.velocity
+        self._feed.add_motion(since, self._motion.velocity)
         return fix
 
     def _relocalise(self, shot: Shot, wheels: Floats | None) -> Fix | None:

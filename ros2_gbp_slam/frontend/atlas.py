@@ -83,19 +83,24 @@ class Atlas:
             self.links[a].append(b)
             self.links[b].append(a)
 
-    def route(self, start: int, end: int) -> list[int]:
-        """The keyframes on a way with the fewest links. Both must be in one component."""
-        onwards, queue = {end: end}, [end]
-        for keyframe in queue:
-            if keyframe == start:
+    def paths(self, start: int, ends: Ints) -> tuple[Floats, Ints]:
+        """The length and the number of links of a way to each end, within one component."""
+        order, parents, places, wanted = [start], [0], {start: 0}, set(ends.tolist()) - {start}
+        for place, keyframe in enumerate(order):
+            if not wanted:
                 break
-            fresh = [each for each in self.links[keyframe] if each not in onwards]
-            onwards.update(dict.fromkeys(fresh, keyframe))
-            queue += fresh
-        route = [start]
-        while route[-1] != end:
-            route.append(onwards[route[-1]])
-        return route
+            for each in self.links[keyframe]:
+                if each not in places:
+                    places[each] = len(order)
+                    order.append(each)
+                    parents.append(place)
+                    wanted.discard(each)
+        positions = self.poses(order)[:, :3]
+        metres, links = np.linalg.norm(positions - positions[parents], axis=1), [0] * len(order)
+        for place, parent in enumerate(parents[1:], 1):
+            metres[place], links[place] = metres[place] + metres[parent], links[parent] + 1
+        found = [places[each] for each in ends.tolist()]
+        return metres[found], np.array(links)[found]
 
     def seen_from(self, keyframes: Ints) -> tuple[Ints, Ints]:
         """The sightings of living landmarks: which of these keyframes, and which row."""

@@ -18,35 +18,40 @@ class Feed:
     def __init__(self, atlas: Atlas, calibration: SelfCalibration) -> None:
         self._atlas, self._calibration = atlas, calibration
         self.told: Floats = se3.IDENTITY  # the pose in the last keyframe's event
-        self._before: Sighting | None = None
+        self._sightings: list[Sighting] = []  # of the last two keyframes
 
     def add_keyframe(self, fix: Fix, local: LocalMap | None) -> None:
         """The atlas's newest. The back end takes its pose as a step from the one before."""
         atlas, keyframe, pose = self._atlas, len(self._atlas.keyframes) - 1, fix.pose
-        ids = atlas.landmarks.rows["id"][fix.rows]
-        sighting = Sighting(  # the inliers alone would confirm whatever calibration chose them
-            np.concatenate([ids, atlas.landmarks.rows["id"][fix.rejected]]),
-            np.concatenate([fix.measurements, fix.rejected_measurements]),
-            fix.pose,
-            fix.velocity,
-        )
         if keyframe:
-            last_pose = atlas.poses([keyframe - 1])[0]
-            pose = se3.compose(self.told, se3.between(last_pose, pose))
-            if self._before and local:
-                velocity = atlas.keyframes.rows["velocity"][keyframe - 1]
-                before = self._before._replace(pose=last_pose, velocity=velocity)
-                self._calibration.learn(before, sighting)
-                self._revise(local.keyframes, STALE)
-        self._before, self.told = sighting, se3.normalised(pose)
-
-        row = atlas.keyframes.rows[keyframe]
+            pose = se3.compose(self.told, se3.between(atlas.poses([keyframe - 1])[0], pose))
+        self.told = se3.normalised(pose)
+        if local:
+            self._revise(local.keyframes, STALE)
+        row, ids = atlas.keyframes.rows[keyframe], atlas.landmarks.rows["id"]
         row["sweep"], row["bias"] = fix.velocity * self._calibration.readout, self._calibration.bias
         stamp, ideal = int(row["stamp"]), self._calibration.correct(fix.measurements, fix.velocity)
         depth = np.divide(1, ideal[:, 2], out=np.zeros(len(ideal)), where=ideal[:, 2] > 0)
         atlas.back_end.add(Keyframe(stamp, self.told))
-        if len(ids):
-            atlas.back_end.add(Observations(stamp, ids, ideal[:, :2], depth, sigma=fix.sigmas))
+        if len(fix.rows):
+            atlas.back_end.add(
+                Observations(stamp, ids[fix.rows], ideal[:, :2], depth, sigma=fix.sigmas)
+            )
+        # The inliers alone would confirm whatever calibration chose them.
+        found = np.concatenate([fix.rows, fix.rejected])
+        measurements = np.concatenate([fix.measurements, fix.rejected_measurements])
+        self._sightings = [*self._sightings[-1:], Sighting(ids[found], measurements)]
+
+    def add_motion(self, since: int, velocity: Floats) -> None:
+        """From the frame at `since` to the next. A keyframe's velocity needs both its sides."""
+        atlas, rows = self._atlas, self._atlas.keyframes.rows
+        if since != rows["stamp"][-1]:
+            return
+        before = rows["velocity"][-1]
+        rows["velocity"][-1] = (before + velocity) / 2 if before.any() else velocity
+        if len(self._sightings) == 2:
+            second_T_first = se3.between(*atlas.poses([-1, -2]))
+            self._calibration.learn(self._sightings, rows["velocity"][-2:], second_T_first)
 
     def revise_all(self) -> None:
         self._revise(np.arange(len(self._atlas.keyframes)), STALE_AT_THE_END)

@@ -108,6 +108,7 @@ class Rig:
 
     def check(self, frame: "Frame") -> None:
         """Refuse a frame that this rig cannot have taken."""
+        second: Image | Depth | None
         if self.right is None:
             name, second, calibration = "depth image", frame.depth, self.camera
         else:

@@ -31,7 +31,8 @@ class Mapmaker:
         distances, angles = separations(pose, local.poses)
         depths = self._atlas.keyframes.rows["depth"][local.keyframes]
         spacings = self._settings.keyframe_distance * depths
-        return np.hypot(distances / spacings, angles / np.radians(self._settings.keyframe_angle))
+        turns = angles / np.radians(self._settings.keyframe_angle)
+        return np.asarray(np.hypot(distances / spacings, turns))
 
     def wants(self, fix: Fix, local: LocalMap) -> bool:
         """Where no keyframe is near, or sooner if the landmarks in view are running out.

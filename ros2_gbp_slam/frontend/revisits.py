@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ros2_gbp_slam.frontend.atlas import Atlas, LocalMap, separations
-from ros2_gbp_slam.frontend.places.recognition import Places
+from ros2_gbp_slam.frontend.atlas import Atlas, LocalMap
+from ros2_gbp_slam.frontend.places.recognition import Places, Prior
+from ros2_gbp_slam.frontend.places.verification import Match
 from ros2_gbp_slam.frontend.places.view import View, describe
 from ros2_gbp_slam.frontend.sensor import Sensor, Shot
 from ros2_gbp_slam.frontend.settings import TrackingConfig
@@ -15,7 +16,8 @@ from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Loop
 
-MOST_TRIED = 2
+RECENT = 10  # keyframes, to which a match is no loop, and would be the rival of a true one
+MOST_SHARED = 0.5  # of its landmarks: a loop to a place that is being tracked already is no news
 LEAST_SUCCESS = 0.3  # of the landmarks that should be in view
 DRIFT = 0.1  # the most that tracking can have drifted, as a share of the path
 DRIFT_ALLOWANCE = 0.3  # metres
@@ -34,29 +36,23 @@ class Revisits:
         self, sensor: Sensor, atlas: Atlas, tracker: Tracker, settings: TrackingConfig
     ) -> None:
         self._sensor, self._atlas, self._tracker = sensor, atlas, tracker
-        self._least, self._enabled = 2 * settings.least_inliers, settings.close_loops
+        self._least, self._closes_loops = 2 * settings.least_inliers, settings.close_loops
         self.places = Places()
         self.pending: Loop | None = None  # raised, and not yet judged by the back end
 
     def relocalise(self, shot: Shot) -> Revisit | None:
-        if not len(self.places):
-            return None
-        return next(self._recognise(shot, self._describe(shot), []), None)
+        matches = self.places.recognise(self._describe(shot), locate=self._locate)
+        return next(self._confirm(shot, matches, np.zeros(6), []), None)
 
     def add_keyframe(self, shot: Shot, fix: Fix) -> None:
         """Index the newest keyframe, and raise a loop if it shows a place mapped before."""
-        if not (self._enabled and len(fix.rows)):
+        if not len(fix.rows):
             return
-        atlas, view, new = self._atlas, self._describe(shot), len(self._atlas.keyframes) - 1
-        if self.pending is None and atlas.links[new]:
-            for old in self._recognise(shot, view, [new, *atlas.links[new]]):
-                if self._is_loop(old, new, fix):
-                    pose = se3.between(old.local.centre_pose, old.fix.pose)
-                    covariance = np.linalg.inv(old.fix.information) * MAP_ERROR**2
-                    stamp = int(atlas.keyframes.rows["stamp"][old.keyframe])
-                    self.pending = Loop(stamp, shot.stamp, pose, covariance)
-                    atlas.back_end.add(self.pending)
-                    break
+        view = self._describe(shot)
+        if self._closes_loops and self._atlas.links[-1] and self.pending is None:
+            self.pending = self._find_loop(shot, view, fix)
+            if self.pending:
+                self._atlas.back_end.add(self.pending)
         self.places.add(shot.stamp, view)
 
     def settle(self, accepted: bool) -> bool:
@@ -75,34 +71,42 @@ class Revisits:
     def _describe(self, shot: Shot) -> View:
         return describe(shot.pyramid, self._sensor.camera, shot.depth, shot.depth_scale, shot.right)
 
-    def _recognise(self, shot: Shot, view: View, known: list[int]) -> Iterator[Revisit]:
-        """Matches by appearance, confirmed by finding that place's own landmarks."""
+    def _find_loop(self, shot: Shot, view: View, fix: Fix) -> Loop | None:
+        """Only within what tracking can have drifted: places can look alike."""
+        atlas, new = self._atlas, len(self._atlas.keyframes) - 1
+        stamps = atlas.keyframes.rows["stamp"]
+        known = [*atlas.links[new], *range(max(new - RECENT, 0), new + 1)]
+        nearby = stamps[known].tolist()
+        # Most keyframes end here, and need no search for paths.
+        if not self.places.recognise(view, nearby, self._locate):
+            return None
+        prior = Prior(fix.pose, int(atlas.keyframes.rows["component"][new]), self._slack)
+        matches = self.places.recognise(view, nearby, self._locate, prior)
+        for old in self._confirm(shot, matches, fix.velocity, known):
+            if np.isin(old.fix.rows, fix.rows).mean() < MOST_SHARED:
+                pose = se3.between(old.local.centre_pose, old.fix.pose)
+                covariance = np.linalg.inv(old.fix.information) * MAP_ERROR**2
+                return Loop(int(stamps[old.keyframe]), shot.stamp, pose, covariance)
+        return None
+
+    def _slack(self, stamps: Ints) -> tuple[Floats, Floats]:
+        metres, links = self._atlas.paths(len(self._atlas.keyframes) - 1, self._keyframes(stamps))
+        return DRIFT_ALLOWANCE + DRIFT * metres, TURN_ALLOWANCE + TURN_DRIFT * links
+
+    def _confirm(
+        self, shot: Shot, matches: list[Match], velocity: Floats, without: list[int]
+    ) -> Iterator[Revisit]:
+        """Those matches by appearance for which the place's own landmarks are found too."""
         atlas = self._atlas
-        excluded = atlas.keyframes.rows["stamp"][known].tolist()
-        matches = self.places.recognise(view, exclude=excluded, locate=self._locate)
-        for match in [each for each in matches if not each.ambiguous][:MOST_TRIED]:
-            keyframe = int(self._keyframes([match.stamp])[0])
+        for match in matches:
+            if match.ambiguous:
+                continue
+            keyframe = atlas.by_stamp[match.stamp]
             pose = se3.compose(atlas.poses([keyframe])[0], match.pose)
-            local = atlas.around(keyframe, pose, without=known)
-            velocity = self._tracker.motion.velocity * bool(known)
+            local = atlas.around(keyframe, pose, without)
             fix = self._tracker.match(shot, local, pose, velocity, KEYFRAME_QUOTA)
             if fix and len(fix.rows) >= self._least and fix.success >= LEAST_SUCCESS:
                 yield Revisit(keyframe, local, fix)
-
-    def _is_loop(self, old: Revisit, new: int, fix: Fix) -> bool:
-        """Whether it is news, and within what tracking can have drifted: places can look alike."""
-        then, now = self._atlas.keyframes.rows[[old.keyframe, new]]
-        if then["component"] != now["component"]:
-            return True
-        if np.isin(old.fix.rows, fix.rows).mean() > 0.5:
-            return False
-        distance, angle = separations(fix.pose, old.fix.pose)
-        route = self._atlas.poses(self._atlas.route(new, old.keyframe))[:, :3]
-        length = np.linalg.norm(np.diff(route, axis=0), axis=1).sum()
-        return bool(
-            distance < DRIFT_ALLOWANCE + DRIFT * length
-            and angle < TURN_ALLOWANCE + TURN_DRIFT * len(route)
-        )
 
     def _keyframes(self, stamps: Ints | list[int]) -> Ints:
         return np.array([self._atlas.by_stamp[int(stamp)] for stamp in stamps], np.int64)

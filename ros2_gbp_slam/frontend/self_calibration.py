@@ -33,8 +33,6 @@ class Sighting(NamedTuple):
 
     ids: Ints
     measurements: Floats
-    pose: Floats
-    velocity: Floats
 
 
 @traced
@@ -91,14 +89,16 @@ class SelfCalibration:
         moves, turns = np.linalg.norm(sweeps.reshape(-1, 2, 3), axis=2).T
         return np.asarray((moves / depths + turns) * self._camera.fx / 2 + abs(biases) * self._gain)
 
-    def learn(self, first: Sighting, second: Sighting) -> None:
-        """Fit both unknowns, and the views' relative pose, to the landmarks that both saw."""
+    def learn(self, views: list[Sighting], velocities: Floats, second_T_first: Floats) -> None:
+        """Fit both unknowns, and two views' relative pose, to the landmarks that both saw."""
+        first, second = views
         _, a, b = np.intersect1d(first.ids, second.ids, assume_unique=True, return_indices=True)
         measured = first.measurements[a, 2] > 0
         if not self._sigmas.any() or measured.sum() < LEAST_POINTS:
             return
         now = np.array([self.readout - self._given, self.bias]) / (self._sigmas + 1e-300)
-        system = _reweighted(self._linearise(first, second, a[measured], b[measured]))
+        shared = first.measurements[a[measured]], second.measurements[b[measured]]
+        system = _reweighted(self._linearise(shared, velocities, second_T_first))
         # What the pose cannot explain, of the unknowns' effects and of the errors.
         rest = np.asarray(np.linalg.qr(system.reshape(-1, 9), "r"))[6:, 6:]
         effects, errors = rest[:, :2], rest[:, 2]
@@ -112,19 +112,19 @@ class SelfCalibration:
         readout, self.bias = (estimate * self._sigmas).tolist()
         self.readout = min(self._given + readout, LONGEST_READOUT)
 
-    def _linearise(self, first: Sighting, second: Sighting, a: Ints, b: Ints) -> Floats:
+    def _linearise(
+        self, views: tuple[Floats, Floats], velocities: Floats, second_T_first: Floats
+    ) -> Floats:
         """(n, 3, 9): the errors' derivatives for the pose and the unknowns, then the errors."""
         trials = np.eye(3, 2, -1) * NUDGE * self._sigmas + np.array([self.readout, self.bias])
         before, after = (
-            np.array(
-                [self.shift(view.measurements[rows], view.velocity * t, bias) for t, bias in trials]
-            )
-            for view, rows in ((first, a), (second, b))
+            np.array([self.shift(view, velocity * readout, bias) for readout, bias in trials])
+            for view, velocity in zip(views, velocities, strict=True)
         )
         before = np.concatenate([before, before[:1] + np.array([0, 0, NUDGE / self._gain])])
         after = np.concatenate([after, after[:1]]) * [1, 1, self._gain]
         points = self._camera.unproject(before[..., :2], 1 / before[..., 2])
-        points = se3.transform_points(se3.between(second.pose, first.pose), points)
+        points = se3.transform_points(second_T_first, points)
         third = 0, self._gain * (after[0, :, 2] > 0)
         errors, projections = reprojection(self._intrinsics, third, points, after)
         *effects, deeper = (errors[1:] - errors[0]) / NUDGE

@@ -24,7 +24,7 @@ class TrackingConfig:
     patience: int = setting(
         3, "Usable frames to stay lost for, before a new component starts.", 0, 1_000_000_000
     )
-    close_loops: bool = setting(True, "Whether to look for loops. Relocalising needs it too.")
+    close_loops: bool = setting(True, "Whether to look for loops.")
     odometry_noise: float = setting(
         0.03, "Least error of wheel odometry after 1 m or 1 rad, as a share of it.", 1e-4, 1.0
     )
