@@ -146,6 +146,10 @@ class Slam:
         heirs, offsets = self.heirs.find(np.ravel(stamps))
         return np.asarray(se3.compose(self._intake.poses(heirs), offsets))
 
+    def heir(self, stamp: int) -> int:
+        """The keyframe that this one was merged into, or else itself."""
+        return int(self.heirs.find(np.array([stamp]))[0][0]) if len(self.heirs.table) else stamp
+
     def positions(self, ids: ArrayLike) -> Floats:
         """Likewise for landmarks."""
         return self.graph.landmarks.rows["position"][self._intake.landmarks(np.ravel(ids))]
@@ -195,8 +199,9 @@ class Slam:
 
     def revise_observations(self, stamp: int, revise: Callable[[Floats], Floats]) -> None:
         """Correct a keyframe's observations, as (n, 3) rows of u, v and the inverse depth or 0."""
-        self._intake.revise_observations(stamp, revise)
-        self._changed_at = time.monotonic()
+        if self.heir(stamp) == stamp:
+            self._intake.revise_observations(stamp, revise)
+            self._changed_at = time.monotonic()
 
     def _remove(self, keyframes: Ints, observations: Ints) -> None:
         self._stand_ins.forget(self.graph.edges_at(keyframes))

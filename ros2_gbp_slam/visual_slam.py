@@ -50,6 +50,7 @@ class VisualSlam:
         self.camera_T_rectified = turn = sensor.rectifier.camera_T_rectified
         self.slam = Slam(sensor.camera, sensor.config, background)
         self.atlas = atlas = Atlas(self.slam)
+        self.slam.on_orphans = atlas.forget
         self._robot = Robot(atlas, tracking, base_T_camera, turn, self._notices)
         self._tracker = Tracker(sensor, atlas, tracking, rig.readout)
         self._mapmaker = Mapmaker(sensor, atlas, tracking)
@@ -219,7 +220,8 @@ class VisualSlam:
             return
         if self._revisits.pending:
             self._step()
-        if (self.atlas.poses([local.centre])[0] != local.centre_pose).any():
+        has_moved = (self.atlas.poses([local.centre])[0] != local.centre_pose).any()
+        if has_moved or local.map_size != len(self.atlas.landmarks):
             offset, self._local = self._offset(), self.atlas.around(local.centre)
             self._motion.pose = se3.normalised(se3.compose(self._local.centre_pose, offset))
 

@@ -45,6 +45,7 @@ class BackEnd(Protocol):
 
     def add(self, event: Event | Measurement) -> None: ...
     def poses(self, stamps: ArrayLike) -> Floats: ...
+    def heir(self, stamp: int) -> int: ...
     def positions(self, ids: ArrayLike) -> Floats: ...
     def remove_landmarks(self, ids: ArrayLike) -> None: ...
     def merge_landmarks(self, kept: ArrayLike, dropped: ArrayLike) -> None: ...
@@ -62,6 +63,7 @@ class LocalMap:
     rows: Ints  # of the landmarks of the nearest of those, oldest first
     points: Floats
     axes: Floats  # (n, 2, 3) in the world
+    map_size: int  # the number of all landmarks: it changes when the back end drops some
 
 
 class Atlas:
@@ -77,6 +79,13 @@ class Atlas:
 
     def poses(self, keyframes: Ints | list[int]) -> Floats:
         return self.back_end.poses(self.keyframes.rows["stamp"][keyframes])
+
+    def release(self, rows: Ints) -> None:
+        self.landmarks.release(self.landmarks.kill(rows))
+
+    def forget(self, ids: Ints) -> None:
+        """Landmarks that the back end has dropped."""
+        self.release(np.flatnonzero(np.isin(self.landmarks.rows["id"], ids)))
 
     def link(self, a: int, b: int) -> None:
         if b not in self.links[a]:
@@ -130,7 +139,9 @@ class Atlas:
         turns = np.swapaxes(se3.rotation_matrix(self.poses(anchors)), -1, -2)
         axes = table["axes"][rows] @ turns[which]
         points = self.back_end.positions(ids)
-        return LocalMap(centre, centre_pose, keyframes, poses, rows, points, axes)
+        return LocalMap(
+            centre, centre_pose, keyframes, poses, rows, points, axes, len(self.landmarks)
+        )
 
 
 def separations(pose: Floats, others: Floats) -> tuple[Floats, Floats]:

@@ -110,7 +110,7 @@ class Mapmaker:
         doomed = rows[table["misses"][rows] > allowance]
         if len(doomed):
             self._atlas.back_end.remove_landmarks(table["id"][doomed])
-            self._release(doomed)
+            self._atlas.release(doomed)
         missed, kept = fix.missed[table["alive"][fix.missed]], table["alive"][fix.rejected]
         rejected, measurements = fix.rejected[kept], fix.rejected_measurements[kept]
         return replace(fix, missed=missed, rejected=rejected, rejected_measurements=measurements)
@@ -128,13 +128,10 @@ class Mapmaker:
             return fix
         table, (kept, dropped) = self._atlas.landmarks.rows, fix.rows[pairs.T]
         self._atlas.back_end.merge_landmarks(table["id"][kept], table["id"][dropped])
-        self._release(dropped)
+        self._atlas.release(dropped)
         rest = np.flatnonzero(table["alive"][fix.rows])
         fields = "rows", "measurements", "sigmas", "inverse_depths"
         return replace(fix, **{name: getattr(fix, name)[rest] for name in fields})
-
-    def _release(self, rows: Ints) -> None:
-        self._atlas.landmarks.release(self._atlas.landmarks.kill(rows))
 
 
 def _axes(camera: Camera, seeds: Floats) -> Floats:

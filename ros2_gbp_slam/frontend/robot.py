@@ -113,9 +113,11 @@ class Robot:
         atlas, path = self._atlas, self._path
         since, stamp = atlas.keyframes.rows["stamp"][[self._anchor, keyframe]].tolist()
         if path and self._anchor in atlas.links[keyframe] and self._counts(path, keyframe, is_seen):
-            value = np.concatenate([path.pose, self._camera_T_base])
+            heir = atlas.back_end.heir(since)
+            lead_in = self._of_base(se3.between(*atlas.back_end.poses([heir, since])))
+            value = np.concatenate([se3.compose(lead_in, path.pose), self._camera_T_base])
             sigmas = np.sqrt(path.variances)
-            atlas.back_end.add(Measurement(stamp, wheel_odometry, value, sigmas, since))
+            atlas.back_end.add(Measurement(stamp, wheel_odometry, value, sigmas, heir))
         if self._is_planar:
             atlas.back_end.add(Measurement(stamp, planar, self._camera_T_base, PLANAR_SIGMAS))
         elif self._up is not None:
