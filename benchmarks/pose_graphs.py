@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from precision_study import HALF_CGNR, HALF_POSES, draw_precisions, peak_mb, study_precisions
-from reporting import Row, best_of, ms, print_table, timed
+from reporting import Row, best_of, ms, print_table, timed, times
 from scipy.spatial.transform import Rotation
 
 import peers
@@ -53,7 +53,7 @@ SETTINGS: dict[str, dict[str, Options]] = {
 # For Ceres, GTSAM and g2o: the fastest setting, and iterations enough to reach the target or to
 # take longer than another peer. Other graphs get every setting, as do these with --search.
 FASTEST = {
-    "ais2klinik": (("eigen", 9), ("plain", 2), ("plain", 5)),
+    "ais2klinik": (("eigen", 9), ("damped", 2), ("plain", 5)),
     "city10000": (("cholmod", 6), ("init", 1), ("plain", 6)),
     "cubicle": (("nested", 14), ("metis", 2), ("plain", 3)),
     "intel": (("eigen", 3), ("plain", 3), ("plain", 3)),
@@ -72,25 +72,28 @@ def speed(graphs: Graphs, arguments: argparse.Namespace) -> Rows:
     for name, graph in graphs.items():
         problem = GraphProblem.of(graph)
         target = TARGET * problem.step(0, solve_pose_graph(graph, tolerance=TIGHT).poses).cost
-        times, row = [np.inf], {"graph": name}
+        theirs, row = [np.inf], {"graph": name}
         for place, (peer, settings) in enumerate(SETTINGS.items()):
             known = name in FASTEST and not arguments.search
             tried = [FASTEST[name][place]] if known else [(each, 30) for each in settings]
             if peer in installed:
                 make = partial(installed[peer].graph_run, problem)
                 runs = [(make(settings[setting]), limit) for setting, limit in tried]
-                seconds, row[peer] = _race(runs, target, min(times), arguments.repeats)
-                times.append(seconds)
+                seconds, row[peer] = _race(runs, target, min(theirs), arguments.repeats)
+                theirs.append(seconds)
         ours = []
         for progress in partial(_has_reached, target), None:
             solve = partial(solve_pose_graph, graph, progress=progress)
             solution, seconds = best_of(3 * arguments.repeats, solve)
             ours.append(seconds if problem.step(0, solution.poses).cost <= target else np.inf)
-        ratios.append(min(times) / np.array(ours))
-        row |= {"ours": ms(ours[0]), "ratio": f"{ratios[-1][0]:.1f}x"}
-        yield row | {"ours, by default": ms(ours[1]), "its ratio": f"{ratios[-1][1]:.1f}x"}
-    means = np.exp(np.log(ratios).mean(axis=0))
-    yield {"graph": "geometric mean", "ratio": f"{means[0]:.1f}x", "its ratio": f"{means[1]:.1f}x"}
+        ratios.append(min(theirs) / np.array(ours))
+        row |= {"ours": ms(ours[0]), "ratio": times(ratios[-1][0])}
+        yield row | {"ours, by default": ms(ours[1]), "its ratio": times(ratios[-1][1])}
+    # A graph on which no peer reaches the target has no ratio.
+    means = np.exp(
+        np.mean([np.log(each) for each in ratios if each[0] < np.inf] or [[np.inf] * 2], 0)
+    )
+    yield {"graph": "geometric mean", "ratio": times(means[0]), "its ratio": times(means[1])}
 
 
 def minima(graphs: Graphs, arguments: argparse.Namespace) -> Rows:

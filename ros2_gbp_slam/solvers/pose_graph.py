@@ -154,8 +154,8 @@ def compile_robust_solve(precision: str = "mixed", planar: bool = False) -> None
     measurements = space.retract(poses[edges[:, 0]], np.outer([0, 0, 0, 0.1, 50], np.ones(size)))
     graph = PoseGraph(poses, edges, measurements, np.tile(np.eye(size), (len(edges), 1, 1)))
     solve_pose_graph(graph, precision, robust=True)
-    method = Method(precision_named(precision))
-    fit(graph._constraints, ~np.asarray(graph.loops), graph._start, method, False).problem.damp(1.0)
+    method, every = Method(precision_named(precision)), np.ones(len(edges), bool)
+    fit(graph._constraints, every, graph._start, method, False).problem.damp(1.0)  # Takes steps.
 
 
 def _checked_indices(name: str, values: ArrayLike, shape: Any, count: int) -> Ints:

@@ -71,9 +71,7 @@ class PoseProblem:
         count, size = len(start), constraints.information.rows
         self.constraints, self.used, self.start, self.method = constraints, used, start, method
         precision = method.precision
-        pairs = (
-            constraints.edges if len(used) == len(constraints.edges) else constraints.edges[used]
-        )
+        pairs = constraints.edges.take(used, axis=0)
         self.pattern = analyse(count, pairs, method.complete)
         self.gauge = gauge.choose_gauge(self.pattern, constraints.fixed, hold_anchors)
         self.poses = Blocks.empty(count, self.start.rows, 1)

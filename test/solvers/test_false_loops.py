@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -141,3 +143,19 @@ def test_expected_flukes_are_what_random_misses_give():
     expected = _flukes_expected(misses, sizes, np.arange(20_000) > 1)
     assert expected[0] == pytest.approx((misses <= misses[0]).all(axis=1).sum(), rel=0.1)
     assert expected[1] == 0  # No false group is that large.
+
+
+READINESS = """
+from numba.core import event
+from ros2_gbp_slam.simulation.pose_graph import simulate_pose_graph, with_false_loops
+from ros2_gbp_slam.solvers.pose_graph import compile_robust_solve, solve_pose_graph
+
+compile_robust_solve()
+with event.install_recorder("numba:compiler_lock") as loads:
+    solve_pose_graph(with_false_loops(simulate_pose_graph(400)[0], 0.3), robust=True)
+print(len(loads.buffer))
+"""
+
+
+def test_no_kernel_is_left_to_load_after_compiling_a_robust_solve():
+    assert subprocess.check_output([sys.executable, "-c", READINESS], text=True).strip() == "0"
