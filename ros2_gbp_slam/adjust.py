@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.gbp.propagation import BeliefPropagation
+from ros2_gbp_slam.gbp.propagation import BeliefPropagation, Damping
 from ros2_gbp_slam.gbp.published import PublishedPropagation
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
@@ -29,6 +29,7 @@ CONVERGED, SORTED_OUT = 2e-5, 1e-2  # a round's gain, as a share of the cost
 TOLERANCE = 1e-4  # of CGNR
 STEPS_AT_A_GATE, STEPS_BETWEEN_RESCUES = 3, 30
 GATE_OVER_MEDIAN = 4.0
+COLD_START = Damping(5e-4, 0.3, overshoot=1.15)  # bolder than suits a map that grows
 ROBUST = Config(sleep_threshold=0.0)
 HUBER_ONLY = replace(ROBUST, outlier_gate=NO_GATE)
 
@@ -114,7 +115,9 @@ def _by_gbp(
     gbp = (
         PublishedPropagation(bundle, config)
         if published
-        else BeliefPropagation(FactorGraph.from_bundle(bundle), config, hold_gauge=False)
+        else BeliefPropagation(
+            FactorGraph.from_bundle(bundle), config, COLD_START, hold_gauge=False
+        )
     )
     graph = gbp.graph
     while not converged:

@@ -37,15 +37,16 @@ def update_landmarks(memory: Memory, homes: Memory, group: int, overshoot: Numbe
     """The `LANES` landmarks of one group of homes.
 
     Pixels are linear in inverse depth, not in depth, so a landmark follows its step projectively.
-    It then gets there sooner, and cannot overshoot into its cameras.
+    It then gets there sooner, and cannot run into its cameras. Messages are told the plain step:
+    a cavity would magnify the difference.
     """
     landmarks = Scattered(memory, homes.read(LANES, group), LANDMARK_COPY)
     prior = maximum(landmarks.damping, LEAST_PRIOR)
     covariance = invert(unpack(landmarks.information) + np.diag([prior] * 3), [prior] * 3)
-    step = covariance @ landmarks.force * overshoot
-    recession = step @ landmarks.nearness / maximum(landmarks.views, 1.0)
+    step = covariance @ landmarks.force
+    recession = step @ landmarks.nearness * overshoot / maximum(landmarks.views, 1.0)
     shortening = maximum(maximum(1 - recession, recession), -2 * recession)  # depth: x0.5 to x2
-    position = landmarks.position + step * (1 / shortening)
+    position = landmarks.position + step * (overshoot / shortening)
     landmarks.store(position=position, step=step, covariance=pack(covariance))
 
 

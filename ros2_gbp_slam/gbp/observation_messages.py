@@ -9,6 +9,7 @@ so long a chain of dependent instructions that the CPU could not start on the ne
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,14 +51,18 @@ def relay(
 
     `spread` and `shift` are the covariance and the last step of the other end's belief, seen
     through its Jacobian. `pull` and `uncertainty` are the message that this belief holds, and must
-    be taken without. Wherever nothing moves, pull = -error / noise, whatever the floors have done.
+    be taken without.
     """
     inverse, limit = cavity_gain(spread, uncertainty)
-    gain, size = inverse @ spread, len(error)
-    uncertainty = mirrored(spread + np.diag([noise] * size) + (spread @ gain) * limit)
-    certainty = invert(uncertainty, [1.0] * size)
-    imbalance = error + pull * noise + (shift @ gain) * limit
-    return pull - certainty @ imbalance, uncertainty, certainty
+    # Without floors both forms of `release` are equal. With them, only the first leaves the
+    # optimum where it is, and only the second forgets a message that its Jacobian has outgrown.
+    holds = (inverse * (uncertainty - spread)).sum() > -0.5
+    held = mirrored(choose(holds, spread, uncertainty))
+    release = choose(holds, pull, 0.0) + inverse @ (held @ pull - shift) * limit
+    cavity = spread + spread @ inverse @ spread * limit
+    uncertainty = mirrored(cavity + np.diag([noise] * len(error)))
+    certainty = invert(uncertainty, [1.0] * len(error))
+    return certainty @ (spread @ release - error), uncertainty, certainty
 
 
 def cavity_gain(spread: Number, uncertainty: Number) -> tuple[Number, Number]:
@@ -155,3 +160,8 @@ def tally(length: Number, gate: Number, counted: Number) -> tuple[Number, Number
     """The inliers' errors, the inliers and the outliers."""
     inlier = select(length < gate, counted, 0.0)
     return length * inlier, inlier, counted - inlier
+
+
+def choose(condition: Number, chosen: Number, otherwise: Number) -> Number:
+    """`select` for arrays of numbers."""
+    return np.frompyfunc(partial(select, condition), 2, 1)(chosen, otherwise)

@@ -23,7 +23,6 @@ from ros2_gbp_slam.simd.trace import ROW_BYTES
 from ros2_gbp_slam.tiles.arena import Arena
 from ros2_gbp_slam.tiles.layout import KEYFRAME_COPY
 
-OVERSHOOT = 1.15  # of a landmark's step, which damping and a robust loss leave short
 TOLERATED_RISE = 0.002  # GBP is not monotone. Rises add up, so the cost cannot creep
 MEASURES_IN_AN_ITERATION = 5  # the ratio of their times
 WAKE_OVER_SLEEP = 30.0  # iterations' worth of a settled tile's motion that wake a sleeper
@@ -35,13 +34,14 @@ STALL_ITERATIONS, STALL_GAIN = 36, 1e-5
 class Damping(NamedTuple):
     """The strength of a variable's prior, as a share of its measurements'."""
 
-    first: float = 5e-4  # for a new keyframe, and the landmarks that it sees
-    decay: float = 0.35
+    first: float = 1e-3  # for a new keyframe, and the landmarks that it sees
+    decay: float = 0.5
     least: float = 8e-6
+    overshoot: float = 1.0  # of a landmark's step, which damping and a robust loss leave short
 
 
 def settings_of(config: Config, damping: Damping) -> Records:
-    return np.array([(*config.loss, damping.decay, damping.least, OVERSHOOT, False)], SETTINGS)
+    return np.array([(*config.loss, *damping[1:], False)], SETTINGS)
 
 
 class Round(NamedTuple):

@@ -13,7 +13,14 @@ from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.gbp import estimates
 from ros2_gbp_slam.gbp.beliefs import KEYFRAME_BELIEF, take_totals
 from ros2_gbp_slam.gbp.cost import Cost, measure
-from ros2_gbp_slam.gbp.observation_messages import Linearised, cavity_gain, information, look, tally
+from ros2_gbp_slam.gbp.observation_messages import (
+    Linearised,
+    cavity_gain,
+    choose,
+    information,
+    look,
+    tally,
+)
 from ros2_gbp_slam.gbp.propagation import TOLERATED_RISE, Round
 from ros2_gbp_slam.gbp.supersteps import (
     clear_landmark_sums,
@@ -177,7 +184,7 @@ class _End(NamedTuple):
 def _send_to_both_ends(at: Lanes) -> None:
     block, keyframe, landmarks, view = at.block, at.keyframe, at.landmarks, look(at)
     size, (for_keyframe, for_landmark) = len(view.error), np.hsplit(block.jacobian, [6])
-    to_landmark = _choose(block.age < 1, pack(np.eye(size)), block.landmark_uncertainty)
+    to_landmark = choose(block.age < 1, pack(np.eye(size)), block.landmark_uncertainty)
     ends = (
         _End.after(
             keyframe.short_step, keyframe.covariance, for_keyframe, block.pull, block.uncertainty
@@ -209,14 +216,7 @@ def _relinearise(at: Lanes, view: Linearised) -> None:
     due = select(block.age > RELINEARISE_AFTER - 0.5, way @ way, 0.0)
     anew = select(block.age < 1, 1.0, due) > RELINEARISE_BEYOND**2
     noise = noise_inflation(view.length, at.settings.huber, at.keyframe.gate)
-    block.error = _choose(anew, view.error, block.error + block.jacobian @ steps)
-    block.jacobian = _choose(
-        anew, np.hstack([view.for_keyframe, view.for_landmark]), block.jacobian
-    )
-    block.noise, block.way = select(anew, noise, block.noise), _choose(anew, 0.0, way)
+    block.error = choose(anew, view.error, block.error + block.jacobian @ steps)
+    block.jacobian = choose(anew, np.hstack([view.for_keyframe, view.for_landmark]), block.jacobian)
+    block.noise, block.way = select(anew, noise, block.noise), choose(anew, 0.0, way)
     block.age = select(anew, 1.0, block.age + 1)
-
-
-def _choose(condition: Number, chosen: Number, otherwise: Number) -> Number:
-    """`select` for arrays of numbers."""
-    return np.frompyfunc(partial(select, condition), 2, 1)(chosen, otherwise)

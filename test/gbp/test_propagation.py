@@ -7,6 +7,7 @@ import pytest
 import reference
 from invariants import check_tiles, item
 
+from ros2_gbp_slam import Observations, Slam, simulate_drive
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation, Damping
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
@@ -116,3 +117,21 @@ def test_each_components_first_keyframe_and_a_monocular_scale_hold(sensor):
         for part in slice(15), slice(15, 30):
             before, after = (np.linalg.norm(p[part, :3] - p[part][0, :3]) for p in (poses, settled))
             assert after == pytest.approx(before, 1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_growing_stereo_map_needs_no_rollback(seed):
+    slam = Slam()
+    for event in simulate_drive(50, seed, laps=0.25, features=200).events:
+        slam.add(event)
+        if isinstance(event, Observations):
+            slam.step()
+    assert slam.solver.rollbacks == 0
+
+
+def test_overshoot_is_stable_where_every_landmark_is_seen_once():
+    slam = Slam()
+    for event in list(simulate_drive(2, features=200).events)[:3]:
+        slam.add(event)
+    graph = FactorGraph.from_bundle(slam.graph.to_bundle())
+    assert BeliefPropagation(graph, RESTLESS, Damping(overshoot=1.2)).run(25).accepted
