@@ -1,7 +1,7 @@
 """Hold a memory budget by marginalising old stretches of the path.
 
-A stretch's observations and steps become edges between the keyframes that stay, at their present
-poses and with their marginal covariances. Those keep their longest-tracked landmarks.
+A stretch's observations and steps become edges between the keyframes that stay, with the means and
+covariances that the stretch alone gives. Those keep their longest-tracked landmarks.
 """
 
 from dataclasses import replace
@@ -18,6 +18,7 @@ from ros2_gbp_slam.graph.bridges import bridges
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import relative_pose
+from ros2_gbp_slam.solvers.bundle.batch import solve_bundle
 from ros2_gbp_slam.solvers.bundle.marginals import joint_covariance
 
 STRETCH, STRIDE = 16, 3  # keyframes; one in STRIDE stays
@@ -104,6 +105,9 @@ class Thinning:
     def _summary(self, part: Bundle, places: Ints) -> Edges:
         steps = np.array(list(pairwise(range(len(part.poses)))))
         loose, config = bridges(part.poses, steps), self._config
+        bridged = replace(part, edges=Edges.joined(part.edges, loose))
+        solved = solve_bundle(bridged, config.loss, config.precision).bundle
+        part = replace(solved, edges=part.edges)
         joint = joint_covariance(part, config.loss, places, config.precision, loose)
         pairs = np.array(list(pairwise(places)))
         a, b = part.poses[pairs.T]
