@@ -3,18 +3,22 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ros2_gbp_slam.config import check_settings, setting
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.frontend.tracked import Tracked
 from ros2_gbp_slam.geometry import se3
+from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.mapping.anchors import Arrays
 from ros2_gbp_slam.mapping.dense import DenseCloud
 from ros2_gbp_slam.mapping.depth_view import DepthView
 from ros2_gbp_slam.mapping.grid import OccupancyGrid
 from ros2_gbp_slam.mapping.snapshot import Snapshot
+
+STEREO_STRIDE, STEREO_TURN = 7, 0.3  # baselines, radians
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class DenseMaps:
         heights = settings.min_obstacle_height, settings.max_obstacle_height
         self.grid = OccupancyGrid(settings.resolution, heights)
         self._last_wanted = 0
+        self._last_coloured: Floats | None = None
 
     def wants(self, tracked: Tracked) -> bool:
         """Whether to `add` it: each keyframe, and between them a frame now and then."""
@@ -73,13 +78,17 @@ class DenseMaps:
         if tracked.reference_stamp is None:
             return
         images = tracked.images()
+        map_T_view = se3.compose(tracked.map_T_camera, images.camera_T_rectified)
+        colours = self._colours(tracked) and self._is_new_view(map_T_view, images.camera.baseline)
+        if not colours and self.base_T_camera is None:
+            return
         if images.depth is not None:
             view = DepthView.of_depth(images.camera, images.depth, images.depth_scale)
         else:
             assert images.right is not None
             view = DepthView.of_pair(images.camera, tracked.grey, images.right)
-        map_T_view = se3.compose(tracked.map_T_camera, images.camera_T_rectified)
-        if tracked.keyframe_stamp is not None and self._colours(tracked):
+        if colours and tracked.keyframe_stamp is not None:
+            self._last_coloured = map_T_view
             self.cloud.add(tracked.keyframe_stamp, map_T_view, view, images.colour())
         if self.base_T_camera is not None:
             offset = tracked.reference_T_camera
@@ -104,3 +113,21 @@ class DenseMaps:
 
     def _colours(self, tracked: Tracked) -> bool:
         return tracked.is_keyframe and self.settings.max_cloud_points > 0
+
+    def _is_new_view(self, map_T_view: Floats, baseline: float) -> bool:
+        """Matching a pair costs as much as tracking it, so the cloud passes over similar ones."""
+        if self._last_coloured is None:
+            return True
+        step = se3.between(self._last_coloured, map_T_view)
+        is_far = np.linalg.norm(step[:3]) >= STEREO_STRIDE * baseline
+        return bool(is_far or abs(step[6]) < np.cos(STEREO_TURN / 2))
+
+
+def compile_dense_maps() -> None:
+    """Compile or load their kernels."""
+    cloud, grid, camera = DenseCloud(), OccupancyGrid(), Camera(50, 50, 32, 32)
+    for kind in np.uint16, np.float32:
+        view = DepthView.of_depth(camera, np.ones((64, 64), kind), 1.0)
+    cloud.add(0, se3.IDENTITY, view, np.zeros((64, 64), np.uint8))
+    cloud.points()
+    grid.add(0, se3.IDENTITY, se3.IDENTITY, se3.IDENTITY, view)

@@ -12,12 +12,39 @@ def compile_all() -> None:
     with progress_bar("Compiling") as update:
         from ros2_gbp_slam.cli.timing import announce_compiling
         from ros2_gbp_slam.simd.jit import cache_root
-        from ros2_gbp_slam.slam import compile_kernels
 
         with announce_compiling():
-            for part in compile_kernels, _compile_adjustment, _compile_pose_graphs:
+            for part in (
+                _compile_back_end,
+                _compile_images,
+                _compile_adjustment,
+                _compile_pose_graphs,
+            ):
                 part(lambda label: update(detail=label))
     print_summary({"Ready in": f"{time.perf_counter() - start:.1f} s", "Cache": cache_root()})
+
+
+def _compile_back_end(progress: Callable[[str], None]) -> None:
+    from ros2_gbp_slam.config import Config
+    from ros2_gbp_slam.slam import compile_kernels
+
+    for solver in "gbp", "cgnr":
+        compile_kernels(progress, Config(solver=solver))
+
+
+def _compile_images(progress: Callable[[str], None]) -> None:
+    from ros2_gbp_slam.dense_maps import compile_dense_maps
+    from ros2_gbp_slam.formats.encodings import compile_decoders
+    from ros2_gbp_slam.simulation.filming import film
+    from ros2_gbp_slam.simulation.stages import room
+    from ros2_gbp_slam.visual_slam import compile_front_end
+
+    compile_front_end(progress)
+    progress("decoders and dense maps")
+    compile_decoders()
+    compile_dense_maps()
+    progress("the demo's renderer")
+    next(iter(film(room(), size=(64, 64)).frames))
 
 
 def _compile_adjustment(progress: Callable[[str], None]) -> None:

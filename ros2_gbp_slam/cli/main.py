@@ -47,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # again and again, and once more at exit, would take longer than most solves.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Our matrices are small: more BLAS threads would only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with unwinding_on_signals():
             command = typer.main.get_command(app)

@@ -2,38 +2,45 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from ros2_gbp_slam.cli.timing import timed
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.graph.events import Event, Keyframe, Loop
-from ros2_gbp_slam.slam import Slam, compile_kernels, compile_tracking
+from ros2_gbp_slam.formats.recording import Trajectory
+from ros2_gbp_slam.graph.events import Event, Keyframe
+from ros2_gbp_slam.slam import Slam
 
 
 class Replay:
     """A `Slam`, and a log of what it was given. Its times leave out reading and compiling."""
 
+    unit, given = "keyframe", "Odometry"
+
     def __init__(self, config: Config, rejected: list[str]) -> None:
-        compile_tracking()
-        self.config, self.slam = config, Slam(config=config)
+        self.slam = Slam(config=config)
         self.keyframes: list[Keyframe] = []
         self.seconds: list[float] = []  # For each keyframe.
         self.finish_seconds = 0.0
         self.rejected = rejected
         self.notices: list[str] = []
-        self._loops_compiled = False
 
     def feed(self, events: Iterable[Event]) -> None:
         """Run a round of GBP after each keyframe's events, and at the end let the map settle."""
         for event in events:
             if isinstance(event, Keyframe):
                 self._step()
-            elif isinstance(event, Loop) and not self._loops_compiled:
-                compile_kernels()
-                self._loops_compiled = True
             self._add(event)
         self._step()
         self.finish_seconds += timed(self.slam.finish)[1]
         self.notices += self.slam.take_notices()
+
+    def trajectories(self) -> tuple[Trajectory, Trajectory]:
+        """The keyframes' poses as they now stand, and as they were given."""
+        snapshot = self.slam.snapshot()
+        given = {keyframe.stamp: keyframe.pose for keyframe in self.keyframes}
+        poses = np.array([given[stamp] for stamp in snapshot.stamps.tolist()])
+        return Trajectory(snapshot.stamps, snapshot.poses), Trajectory(snapshot.stamps, poses)
 
     def _add(self, event: Event) -> None:
         """As in the node, an event that does not fit is rejected and the run goes on."""

@@ -1,58 +1,67 @@
 """`gbp-slam run`: the node's algorithm offline."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from ros2_gbp_slam.cli.options import AsJson, GroundTruth, Source
-from ros2_gbp_slam.cli.settings import Settings, config_from
+from ros2_gbp_slam.cli.options import AsJson, Assignments, CameraOption, GroundTruth, Source, Topics
 from ros2_gbp_slam.cli.terminal import print_json, print_summary, progress_bar, warn
-from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.atomic import check_output
 
-OUTPUTS = ("trajectory.tum", "map.ply", "report.json", "summary.png")
+OUTPUTS = (
+    *("trajectory.tum", "map.ply", "report.json", "summary.png"),
+    *("cloud.ply", "map.yaml", "map.pgm"),
+)
+MOST_WARNINGS = 5  # Of each kind. The report has them all.
 
 
 def run(
     source: Source,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="DIR", help=f"Where to put {', '.join(OUTPUTS)}."),
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="Where to put the trajectory, maps and report."
+        ),
     ],
     ground_truth: GroundTruth = None,
-    settings: Settings = None,
+    camera: CameraOption = None,
+    topics: Topics = None,
+    solver: Annotated[
+        Literal["gbp", "cgnr"] | None,
+        typer.Option(help="Belief propagation (the default), or CGNR on a sliding window."),
+    ] = None,
+    assignments: Assignments = None,
+    picture: Annotated[bool, typer.Option(help="Whether to draw summary.png.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Run SLAM on a recording, one keyframe at a time, without ROS."""
-    config = config_from(settings or [])
-    from ros2_gbp_slam.cli.recordings import input_files, open_recording, with_progress
-
-    inputs = input_files(source, ground_truth)
-    for name in OUTPUTS:
-        check_output(output / name, inputs)
-    rejected: list[str] = []
-    recording = open_recording(source, ground_truth, rejected.append)
-
+    """Run SLAM on a recording or a data set, without ROS."""
     with progress_bar("Mapping") as update:
-        from ros2_gbp_slam.cli.replay import Replay
-        from ros2_gbp_slam.cli.results import Results
+        from ros2_gbp_slam.cli.offline import run_offline
+        from ros2_gbp_slam.cli.recordings import Input
+        from ros2_gbp_slam.cli.settings import settings_from
         from ros2_gbp_slam.cli.timing import announce_compiling
 
+        settings = settings_from([*(assignments or []), *([f"solver={solver}"] if solver else [])])
+        given = Input(source, ground_truth, camera, topics or [])
+        for name in OUTPUTS:
+            check_output(output / name, given.files())
         with announce_compiling():
-            replay = Replay(config, rejected)
-            replay.feed(with_progress(recording, update).events)
-    if not replay.keyframes:
-        cause = f"; the first rejection: {rejected[0]}" if rejected else ""
-        raise InputError(f"{source} holds no usable keyframe{cause}")
+            results = run_offline(given, settings, update)
 
-    results = Results(source, replay, recording.ground_truth)
     with progress_bar("Writing"):
-        results.write(*(output / name for name in OUTPUTS))
-    for kind, lines in ("rejected messages", replay.rejected), ("notices", replay.notices):
-        if lines:
-            warn(f"report.json lists {len(lines):,} {kind}; the first: {lines[0]}")
+        if picture:
+            from ros2_gbp_slam.cli.run_view import draw_run
+        written = results.write(
+            output, {"summary.png": partial(draw_run, results)} if picture else {}
+        )
+    for kind, lines in ("rejections", results.run.rejected), ("notices", results.run.notices):
+        for line in lines[:MOST_WARNINGS]:
+            warn(line)
+        if len(lines) > MOST_WARNINGS:
+            warn(f"report.json lists {len(lines) - MOST_WARNINGS:,} more {kind}")
     if as_json:
         print_json(results.report())
     else:
-        print_summary(results.summary() | {"Wrote": f"{', '.join(OUTPUTS)} in {output}"})
+        print_summary(results.summary() | {"Wrote": f"{', '.join(written)} in {output}"})

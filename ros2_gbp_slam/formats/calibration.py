@@ -65,7 +65,7 @@ def read_euroc_mounting(path: Path) -> Floats:
 def _fields_of(path: Path) -> Iterator[Fields]:
     """Every value as text. An error in the block gets the file's name."""
     # OpenCV starts its files with a directive that is not valid YAML.
-    text = re.sub(r"\A%YAML:.*", "", read_text(path, MAX_BYTES)).expandtabs(2)
+    text = re.sub(r"(?m)^%YAML:.*", "", read_text(path, MAX_BYTES)).expandtabs(2)
     try:
         fields = YAML(typ="base", pure=True).load(text)
     except (YAMLError, RecursionError) as error:

@@ -150,3 +150,9 @@ def _distances(metres: NDArray[Any]) -> NDArray[np.float32]:
     with np.errstate(invalid="ignore"):
         np.copyto(depth, metres, "same_kind", (metres > 0) & (metres < 1e30))
     return depth
+
+
+def compile_decoders() -> None:
+    """Compile or load the kernels that compressed images need."""
+    decode_pixels(cv2.imencode(".png", np.zeros((2, 2), np.uint16))[1].tobytes())
+    decode_rvl(struct.pack("<III", 1, 1, 1 << 28))

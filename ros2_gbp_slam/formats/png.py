@@ -49,7 +49,7 @@ def decode_grey(data: bytes, header: Header) -> NDArray[Any]:
     try:
         inflater = isal_zlib.decompressobj()
         filtered = inflater.decompress(stream, size + 1)
-    except isal_zlib.IsalError as error:
+    except isal_zlib.error as error:  # type: ignore[misc]  # Its stub has the wrong type.
         raise InputError("the PNG data is damaged") from error
     if len(filtered) != size or not inflater.eof:  # Only the end has the pixels' checksum.
         raise InputError(f"the PNG data does not hold {header.width}x{header.height} pixels")

@@ -7,6 +7,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.frontend.aids import Aids
 from ros2_gbp_slam.frontend.frames import Frame, Rig
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Event
@@ -40,7 +41,8 @@ class ImageSequence:
     ground_truth: Trajectory | None = None
     stamps: Ints | None = None  # Of all those frames, if they are known before reading them.
     base_T_camera: Floats | None = None  # The mounting, if the camera is on a robot.
-    odometry: Trajectory | None = None  # The wheels' odom_T_base.
+    aids: Callable[[int], Aids] = lambda _: Aids()  # For the stamp of the frame just reached.
+    topics: dict[str, str] | None = None  # Of a bag, by the node's names for them.
 
 
 def refuse(error: InputError) -> NoReturn:

@@ -30,12 +30,19 @@ class TrackFiles(NamedTuple):
     ground_truth: Path | None
 
 
+def holds_tracks(path: Path) -> bool:
+    """Whether `path` is a factors file, or a folder with one."""
+    if path.is_dir():
+        return bool(_named(path, _FACTORS))
+    return _FACTORS in path.stem.lower() and path.suffix.lower() == ".txt"
+
+
 def find_track_files(path: Path) -> TrackFiles:
     """The data set in a folder, or the one that a factors file belongs to."""
     if path.is_dir():
         found = _named(path, _FACTORS)
         if not found:
-            raise InputError(f"{path} is no bag (no metadata.yaml) and has no *{_FACTORS}*.txt")
+            raise InputError(f"{path} has no *{_FACTORS}*.txt")
         if len(found) > 1:
             names = ", ".join(file.name for file in found)
             raise InputError(f"{path} holds several data sets; give the path of one of {names}")
@@ -43,7 +50,7 @@ def find_track_files(path: Path) -> TrackFiles:
     elif not path.exists():
         raise InputError(f"{path} does not exist")
     elif _FACTORS not in path.stem.lower():
-        raise InputError(f"{path} is no bag, folder of stereo tracks or *{_FACTORS}*.txt file")
+        raise InputError(f"{path} is no folder of stereo tracks or *{_FACTORS}*.txt file")
     truth = (f for f in _named(path.parent, "groundtruth") if f.stem.lower() == "groundtruth")
     calibration, poses = _sibling(path, "calibration"), _sibling(path, "camera_poses")
     return TrackFiles(path, calibration, poses, next(truth, None))

@@ -18,7 +18,7 @@ DEPTH_NOISE, DEPTH_REACH = 0.002, 5.0  # metres; the noise is that at 1 m
 DISPARITY_NOISE, LEAST_DISPARITY = 0.15, 10.0  # pixels of the pair as it is matched
 LEAST_STEREO_REACH = 3.0  # metres
 MATCHED_PIXELS = 130_000  # a larger pair is halved before it is matched
-WIDEST = 0.12  # the greatest disparity, as a share of the image's width
+DISPARITIES = 48  # at that size, they reach to about 5 baselines from the camera
 _STEP = 0.05  # a share of the depth: neighbours that differ by more lie on another surface
 
 
@@ -45,7 +45,7 @@ class DepthView:
         shrink = 1
         while pair[0].size > MATCHED_PIXELS:
             pair, shrink = [cv2.pyrDown(image) for image in pair], 2 * shrink
-        matcher = cv2.StereoBM.create(16 * int(np.ceil(WIDEST * pair[0].shape[1] / 16)), 9)
+        matcher = cv2.StereoBM.create(DISPARITIES, 9)
         # Stricter than OpenCV's defaults: a hole costs less than a phantom obstacle.
         matcher.setTextureThreshold(400)
         matcher.setUniquenessRatio(30)

@@ -17,10 +17,8 @@ from ros2_gbp_slam.graph.tables import Records, Row, Table, record
 from ros2_gbp_slam.mapping.anchors import ANCHOR, Anchors, Arrays, saved_records
 from ros2_gbp_slam.mapping.depth_view import DepthView
 from ros2_gbp_slam.mapping.scans import (
-    COLUMNS,
     HIT_STEPS,
     MOST_HITS,
-    ROWS,
     SCAN,
     make_scan,
     sees_through,
@@ -33,6 +31,7 @@ ROBOT_RADIUS = 0.1  # metres: no robot is smaller, and where it stands is free
 _SPOT = np.array([0.3, 0.3, 0.3, 0.17, 0.17, 0.17])  # metres, and sines of half an angle
 
 _CELL = record(state="u1", low="i1", high="i1")  # heights in 127ths of the highest
+_LAYOUT = record(resolution="f8", heights="2f8", corner="2i8", shape="2i8")
 _UNKNOWN, _FREE = 0, 1  # above these, the state counts how many scans would free the cell
 _VALUES = np.array([-1, 0, *[100] * PATIENCE], np.int8)
 
@@ -94,23 +93,43 @@ class OccupancyGrid:
         return Grid(_VALUES[known], self.resolution, (x, y))
 
     def state(self) -> dict[str, NDArray[Any]]:
-        """A copy, for a saved map. The cells follow from it."""
-        scans = self._scans.rows[np.argsort(self._scans.rows["order"])]
+        """A copy, for a saved map."""
+        scans = self._scans.rows.take(np.argsort(self._scans.rows["order"]))
         scans["order"] = np.arange(len(scans))
-        return {"grid_anchors": self._anchors.rows.copy(), "grid_scans": scans}
+        layout = self.resolution, self._heights, self._corner, self._cells.shape
+        return {
+            "grid_anchors": self._anchors.rows.copy(),
+            "grid_scans": scans,
+            "grid_layout": np.array([layout], _LAYOUT),
+            "grid_cells": self._cells.view(np.uint8).flatten().view(_CELL),
+        }
 
     def restore(self, arrays: Arrays) -> None:
-        """Fill an empty grid from `state`."""
-        scans = saved_records(arrays, "grid_scans", SCAN)
-        anchors = saved_records(arrays, "grid_anchors", ANCHOR)
+        """Fill an empty grid from `state`. If its settings were others, it is drawn again."""
+        kinds = {"scans": SCAN, "anchors": ANCHOR, "layout": _LAYOUT, "cells": _CELL}
+        scans, anchors, layouts, cells = (
+            saved_records(arrays, f"grid_{name}", kind) for name, kind in kinds.items()
+        )
         checked_poses("a scan's pose", scans["anchor_T_base"], (None, 7))
-        limits = {"anchor": len(anchors) - 1, "hit_count": MOST_HITS, "reach": 1e4}
-        if any(((scans[name] < 0) | (scans[name] > most)).any() for name, most in limits.items()):
+        ranges = [
+            (scans["anchor"], len(anchors) - 1),
+            (scans["hit_count"], MOST_HITS),
+            (scans["reach"], 1e4),
+            (cells["state"], _FREE + PATIENCE),
+            (layouts["shape"], MOST_CELLS),
+        ]
+        if [len(cells)] != layouts["shape"].prod(axis=1).tolist() or any(
+            ((values < 0) | (values > most)).any() for values, most in ranges
+        ):
             raise InputError("its grid is inconsistent")
         self._anchors.restore(anchors)
-        if len(scans):
-            for index in range(len(scans)):
-                self._keep(scans[index : index + 1])
+        for index in range(len(scans)):
+            self._keep(scans[index : index + 1])
+        resolution, heights, corner, shape = layouts[0].tolist()
+        if (resolution, *heights) == (self.resolution, *self._heights):
+            self._cells, self._corner = cells.reshape(shape).copy(), corner.copy()
+            self.version += 1
+        elif len(scans):
             self._redraw(self._boxes(scans, self._places(scans)))
 
     def _keep(self, scan: Records) -> None:
@@ -136,16 +155,12 @@ class OccupancyGrid:
 
     def _boxes(self, scans: Records, places: Floats) -> Floats:
         """For each scan, the first column and row that it can touch, and those beyond the last."""
-        corners = np.array([[0, COLUMNS, 0, COLUMNS], [0, 0, ROWS, ROWS], [1, 1, 1, 1]])
-        rays = np.linalg.pinv(scans["projection"][:, :, :3]) @ corners
-        eyes = scans["eye"][:, :2, None]
-        ends = eyes + rays[:, :2] * scans["reach"][:, None, None]
-        x, y = np.concatenate([ends, eyes, 0 * eyes], axis=2).transpose(1, 2, 0)
+        x, y = scans["outline"].transpose(1, 2, 0)
         east, north, cos, sin = places.T
         outline = np.array([east + cos * x - sin * y, north + sin * x + cos * y])
         low, high = outline.min(axis=1) - ROBOT_RADIUS, outline.max(axis=1) + ROBOT_RADIUS
         cells: Floats = np.floor(np.vstack([low, high]).T / self.resolution)
-        return cells + np.array([-1, -1, 2, 2])
+        return np.asarray(cells + np.array([-1, -1, 2, 2]))
 
     def _cover(self, boxes: Floats) -> Ints:
         """Grow to hold the boxes, and return the one around them."""
@@ -225,7 +240,7 @@ def _mark(cells: Records, hit: Any, scan: Row, place: tuple[float, ...], sizes: 
 def _clear(cells: Records, hit: Any, scan: Row, place: tuple[float, ...], sizes: Floats) -> None:
     east, north, cos, sin = place
     size, lowest, highest = sizes
-    eye = min(max(scan.eye[2], lowest), highest)
+    eye = min(max(scan.eye_height, lowest), highest)
     for row in range(cells.shape[0]):
         for column in range(cells.shape[1]):
             cell = cells[row, column]

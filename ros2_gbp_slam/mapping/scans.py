@@ -17,6 +17,7 @@ MOST_HITS = 512
 RAY_STEPS = 200  # in the view's reach. A byte holds a quarter more
 HIT_STEPS = 8000  # likewise, in 16 bits
 TILT = 0.015  # radians by which a floor may seem to rise: no mounting is known exactly
+_CORNERS = np.array([[0, COLUMNS, 0, COLUMNS, 0], [0, 0, ROWS, ROWS, 0], [1, 1, 1, 1, 0]])
 
 SCAN = record(
     order="i8",
@@ -24,7 +25,8 @@ SCAN = record(
     anchor_T_base="7f8",
     projection="(3,4)f8",  # from the base frame to a ray's column and row, times the depth
     focal="2f8",  # of the rays, across and down
-    eye="3f8",  # the camera's position
+    outline="(2,6)f8",  # x and y of the view's far corners, the camera and the base
+    eye_height="f8",
     reach="f8",
     noise="f8",
     hit_count="i8",
@@ -41,12 +43,14 @@ def make_scan(
     fx, fy, cx, cy = view.camera.intrinsics
     across, down = COLUMNS / width, ROWS / height
     lens = [[fx * across, 0, (cx + 0.5) * across], [0, fy * down, (cy + 0.5) * down], [0, 0, 1]]
-    scan["projection"] = lens @ se3.to_matrix(se3.inverse(base_T_view))[:3]
-    scan["focal"], scan["eye"] = (fx * across, fy * down), base_T_view[:3]
+    matrix, intrinsics = se3.to_matrix(base_T_view), np.array(view.camera.intrinsics)
+    scan["projection"] = lens @ np.linalg.inv(matrix)[:3]
+    corners = view.reach * np.linalg.solve(lens, _CORNERS)
+    scan["outline"][0, :, :5] = matrix[:2, :3] @ corners + matrix[:2, 3:]
+    scan["focal"], scan["eye_height"] = (fx * across, fy * down), base_T_view[2]
     scan["reach"], scan["noise"] = view.reach, view.noise
     scan["rays"] = _least_depths(view)
 
-    matrix, intrinsics = se3.to_matrix(base_T_view), np.array(view.camera.intrinsics)
     limits = np.array([view.reach, view.noise, cell, *heights])
     hits = _thinned(_uprights(view.depth, intrinsics, matrix, limits), cell)
     scan["hits"][0, : len(hits)] = np.clip(np.rint(hits * HIT_STEPS / view.reach), -32767, 32767)

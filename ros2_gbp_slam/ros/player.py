@@ -14,7 +14,8 @@ from rosbags.rosbag2 import Reader
 from rosgraph_msgs.msg import Clock
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.bag import find_topics, open_bag, raw_messages
+from ros2_gbp_slam.formats.bag import find_topics
+from ros2_gbp_slam.formats.bag_files import open_bag, raw_messages
 from ros2_gbp_slam.formats.messages import TOPICS
 from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.graph.events import Keyframe

@@ -1,12 +1,13 @@
 """A wheeled robot that carries a camera, with odometry that drifts."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ros2_gbp_slam.formats.recording import ImageSequence, Trajectory
+from ros2_gbp_slam.frontend.aids import Aids
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.mapping.grid import Grid
 from ros2_gbp_slam.simulation.filming import film
@@ -17,7 +18,12 @@ VEER = 0.1  # Radians for each metre, times the drift: one wheel is a little lar
 SLIP = 0.1  # The random error after one metre or radian, times the drift.
 
 
-def film_robot(stage: Stage, drift: float = 0.02, seed: int = 0, **camera: Any) -> ImageSequence:
+@dataclass(frozen=True, kw_only=True)
+class RobotSequence(ImageSequence):
+    odometry: Trajectory  # The wheels' odom_T_base at each frame.
+
+
+def film_robot(stage: Stage, drift: float = 0.02, seed: int = 0, **camera: Any) -> RobotSequence:
     """`film` on a stage made for a robot, with its mounting and each frame's wheel odometry.
 
     The wheels overstate every distance and turn by the share `drift`, and also veer and slip.
@@ -36,7 +42,12 @@ def film_robot(stage: Stage, drift: float = 0.02, seed: int = 0, **camera: Any) 
         np.cos(moves[:, 2] / 2),
     )
     poses = np.array(list(accumulate(steps, se3.compose, initial=se3.IDENTITY)))
-    return replace(filmed, base_T_camera=BASE_T_CAMERA, odometry=Trajectory(stamps, poses))
+    carried = dict(zip(stamps.tolist(), se3.compose(poses, BASE_T_CAMERA), strict=True))
+    added: dict[str, Any] = {
+        "base_T_camera": BASE_T_CAMERA,
+        "aids": lambda stamp: Aids(carried[stamp]),
+    }
+    return RobotSequence(**vars(filmed) | added, odometry=Trajectory(stamps, poses))
 
 
 class GridErrors(NamedTuple):

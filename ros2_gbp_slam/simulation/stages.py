@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from ros2_gbp_slam.frontend.aids import BODY_T_OPTICAL
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.simulation.panels import Finish, Panels, box, moved, panel, standing
 
-_BODY_T_OPTICAL = np.array([0, 0, 0, -0.5, 0.5, -0.5, 0.5])
 BASE_T_CAMERA: Floats = se3.compose(
-    se3.compose(np.array([0.15, 0, 0.5, 0, 0, 0, 1]), _BODY_T_OPTICAL),
+    se3.compose(np.array([0.15, 0, 0.5, 0, 0, 0, 1]), BODY_T_OPTICAL),
     se3.exp(np.array([0, 0, 0, -0.1, 0, 0])),
 )  # On a robot: half a metre up, and looking down a little.
 _PAINTS = np.array(
@@ -222,7 +222,7 @@ def _camera(
 ) -> Floats:
     tilt = se3.exp(np.array([0, 0, 0, -down, 0, 0]))
     poses = _upright(ground, height, heading)
-    return np.asarray(reduce(se3.compose, [poses, _BODY_T_OPTICAL, tilt, sway]))
+    return np.asarray(reduce(se3.compose, [poses, BODY_T_OPTICAL, tilt, sway]))
 
 
 def _upright(ground: Floats, height: float, heading: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from ros2_gbp_slam.cli.results import Results
+from ros2_gbp_slam.cli import run_view
 from ros2_gbp_slam.formats.bag import write_bag
 from ros2_gbp_slam.formats.trajectory import read_trajectory, write_trajectory
 from ros2_gbp_slam.geometry import se3
@@ -74,7 +74,7 @@ def test_a_run_with_a_loop_repeats_exactly_and_a_bad_message_changes_nothing(gbp
     write_bag("clean", drive)
     write_bag("dirty", replace(drive, events=[*drive.events, replace(loop, from_stamp=5)]))
     assert "warning" not in gbp_slam("run", "clean", "-o", "a").err
-    assert "rejected" in gbp_slam("run", "dirty", "-o", "b").err
+    assert "0.000000005" in gbp_slam("run", "dirty", "-o", "b").err
     (cause,) = report_of("b")["rejected_messages"]
     assert "0.000000005" in cause
     assert report_of("b")["loops"] == [["1.000000000", "7.000000000"]]
@@ -90,6 +90,9 @@ def test_settings_reach_the_solver(gbp_slam, tracks):
         "iterations": 2,
     }
     assert report_of("b")["ate"] != report_of("a")["ate"]
+    gbp_slam("run", tracks, "-o", "c", "--solver", "cgnr")
+    assert report_of("c")["settings"]["solver"] == "cgnr"
+    assert report_of("c")["ate"] == pytest.approx(report_of("a")["ate"], abs=0.005)
 
 
 def test_ground_truth_from_another_time_costs_only_the_ate(gbp_slam, tracks):
@@ -107,7 +110,7 @@ def test_a_late_failure_leaves_the_earlier_results(gbp_slam, tracks, monkeypatch
     earlier.parent.mkdir()
     earlier.write_text("1 0 0 0 0 0 0 1")
     assert "also an input" in gbp_slam("run", tracks, "-o", "out", "--ground-truth", earlier).error
-    monkeypatch.setattr(Results, "_draw", fill_the_disk)
+    monkeypatch.setattr(run_view, "draw_run", fill_the_disk)
     assert "No space left" in gbp_slam("run", tracks, "-o", "out").error
     assert list(earlier.parent.iterdir()) == [earlier]
     assert earlier.read_text() == "1 0 0 0 0 0 0 1"

@@ -6,7 +6,8 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.bag import BAG_ENCODER, is_bag, open_bag, read_bag, write_bag
+from ros2_gbp_slam.formats.bag import read_bag, write_bag
+from ros2_gbp_slam.formats.bag_files import BAG_ENCODER, is_bag, open_bag
 from ros2_gbp_slam.formats.messages import TOPICS
 from ros2_gbp_slam.formats.recording import Recording
 from ros2_gbp_slam.geometry.se3 import IDENTITY

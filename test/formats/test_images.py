@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.bag import BAG_ENCODER
+from ros2_gbp_slam.formats.bag_files import BAG_ENCODER
 from ros2_gbp_slam.formats.encodings import read_depth, read_picture
 from ros2_gbp_slam.formats.images import (
     calibration_key,

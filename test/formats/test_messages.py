@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.bag import BAG_ENCODER
+from ros2_gbp_slam.formats.bag_files import BAG_ENCODER
 from ros2_gbp_slam.formats.messages import TOPICS
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.graph.events import Keyframe, Loop, Observations

@@ -160,6 +160,12 @@ def test_saved_maps_come_back_the_same_and_damage_is_refused(lap):
         with pytest.raises(InputError, match="inconsistent"):
             type(built)().restore(state | {anchors: state[anchors][:2]})
     assert_same(again.grid(), built.grid())
+    coarse = OccupancyGrid(0.1)
+    coarse.restore(state)
+    assert coarse.grid().resolution == 0.1
+    assert (coarse.grid().cells == 0).sum() == pytest.approx(
+        (built.grid().cells == 0).sum() / 4, 0.1
+    )
 
 
 def test_a_grid_past_its_limit_is_refused_and_stays_usable(lap):

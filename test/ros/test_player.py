@@ -12,7 +12,8 @@ from rosgraph_msgs.msg import Clock
 from scipy.spatial.transform import Rotation
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.bag import open_bag, write_bag
+from ros2_gbp_slam.formats.bag import write_bag
+from ros2_gbp_slam.formats.bag_files import open_bag
 from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.ros.client import run_node
