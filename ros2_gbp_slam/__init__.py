@@ -13,6 +13,7 @@ _MODULES = {
     "errors": ["InputError"],
     "formats.bundle": ["read_bundle", "write_bundle"],
     "formats.g2o": ["read_g2o", "write_g2o"],
+    "formats.map_file": ["read_map", "write_map"],
     "formats.stereo_tracks": ["read_stereo_tracks"],
     "frontend.aids": ["Aids"],
     "frontend.frames": ["Calibration", "Frame", "Rig"],

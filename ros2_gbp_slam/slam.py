@@ -15,11 +15,13 @@ from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Event, Keyframe, Loop, Observations, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
+from ros2_gbp_slam.graph.saved import SavedMap, copy_fields
 from ros2_gbp_slam.graph.sensors import Measurement
 from ros2_gbp_slam.graph.triangulation import retriangulate
 from ros2_gbp_slam.loops.closer import LoopCloser
 from ros2_gbp_slam.mapping.heirs import Heirs
 from ros2_gbp_slam.mapping.intake import Intake
+from ros2_gbp_slam.mapping.saving import camera_of, copy_graph, fill_graph, loops_of
 from ros2_gbp_slam.mapping.snapshot import Estimate, Pages, Snapshot
 from ros2_gbp_slam.mapping.stand_ins import StandIns
 from ros2_gbp_slam.mapping.thinning import Thinning
@@ -46,7 +48,11 @@ class Slam:
     """
 
     def __init__(
-        self, camera: Camera | None = None, config: Config = Config(), background: bool = False
+        self,
+        camera: Camera | None = None,
+        config: Config = Config(),
+        background: bool = False,
+        saved: SavedMap | None = None,
     ) -> None:
         self.camera, self.config, self._background = camera, config, background
         self.graph = FactorGraph()
@@ -67,6 +73,8 @@ class Slam:
         self._landmark_pages = Pages(self.graph.landmarks)
         self._seen_again: list[Ints] = []  # landmarks with new observations
         self._changed_at: float | None = None  # None if nothing is new since the last refinement
+        if saved:
+            self._load(saved)
 
     def add(self, event: Event | Measurement) -> None:
         """Take in one event, or raise `InputError` and change nothing."""
@@ -97,6 +105,8 @@ class Slam:
 
     def step(self, seconds: float | None = None) -> bool:
         """Attend to loops, then run one round of the solver. Returns whether work remains."""
+        if self._intake.is_as_loaded and self._changed_at is None and not self._loops.busy:
+            return False
         if self._background and not self._loops.busy:
             factors = len(self.graph.observations) + 10 * len(self.graph.edges)
             self._refine_after(max(LEAST_PAUSE, PAUSE_PER_FACTOR * factors))
@@ -124,7 +134,7 @@ class Slam:
 
     def snapshot(self) -> Snapshot:
         graph, stamp, latest = self.graph, self._intake.latest_stamp, None
-        if len(graph.keyframes):
+        if len(graph.keyframes) and not self._intake.is_as_loaded:
             index = self._intake.keyframe(stamp)
             pose, odometry = graph.keyframes.rows["pose"][index], self._intake.odometry(stamp)
             covariance = self._uncertainty.covariance(index)
@@ -132,6 +142,11 @@ class Slam:
         counts = len(graph.keyframes), len(graph.landmarks), len(graph.observations)
         tables = self._keyframe_pages.freeze(), self._landmark_pages.freeze()
         return Snapshot(latest, self._loops.loops, self._loops.rejected, *counts, *tables)
+
+    def save(self) -> SavedMap:
+        """A quick copy, for `write_map` on any thread."""
+        odometry, merged = self._intake.odometries(), self.heirs.table.rows
+        return SavedMap(copy_graph(self.graph, self.camera, odometry, merged, *self._loops.save()))
 
     def verdict(self, loop: Loop) -> bool | None:
         """Whether the map believes a loop. None while it is being judged."""
@@ -202,6 +217,21 @@ class Slam:
         if self.heir(stamp) == stamp:
             self._intake.revise_observations(stamp, revise)
             self._changed_at = time.monotonic()
+
+    def _load(self, saved: SavedMap) -> None:
+        if saved.has_images:
+            raise InputError("the map was made from images, and only images can continue it")
+        tables = saved.tables
+        self.camera = self.camera or camera_of(tables)
+        fill_graph(self.graph, tables)
+        self.heirs.table.allocate(len(tables["merged"]))
+        copy_fields(tables["merged"], self.heirs.table.rows)
+        self._thinning.resume(tables["merged"]["stamp"])
+        self._intake.resume(tables["keyframes"]["odometry"].copy())
+        for loop, verdict in loops_of(tables):
+            self._loops.restore(loop, self._intake.pair(loop.from_stamp, loop.to_stamp), verdict)
+        self._keyframe_pages.mark_all()
+        self._landmark_pages.mark_all()
 
     def _remove(self, keyframes: Ints, observations: Ints) -> None:
         self._stand_ins.forget(self.graph.edges_at(keyframes))

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ros2_gbp_slam.config import Config
+from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.frontend.aids import Aids
 from ros2_gbp_slam.frontend.atlas import Atlas, LocalMap
 from ros2_gbp_slam.frontend.feed import Feed
@@ -16,13 +17,18 @@ from ros2_gbp_slam.frontend.motion import Clock
 from ros2_gbp_slam.frontend.rehearsal import rehearsals
 from ros2_gbp_slam.frontend.revisits import Revisits
 from ros2_gbp_slam.frontend.robot import Robot
+from ros2_gbp_slam.frontend.saving import copy_front_end, fill_atlas, places_of
 from ros2_gbp_slam.frontend.sensor import Sensor, Shot
 from ros2_gbp_slam.frontend.settings import TrackingConfig
 from ros2_gbp_slam.frontend.tracked import State, Tracked
 from ros2_gbp_slam.frontend.tracker import KEYFRAME_QUOTA, Fix, Tracker
+from ros2_gbp_slam.frontend.whereabouts import HINT_METRES, HINT_RADIANS, Whereabouts
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
+from ros2_gbp_slam.graph.checks import checked_poses
 from ros2_gbp_slam.graph.events import stamp_text
+from ros2_gbp_slam.graph.saved import SavedMap, Tables
+from ros2_gbp_slam.mapping.saving import camera_of
 from ros2_gbp_slam.slam import Slam
 
 LIVE_HISTORY = 20_000  # frames that a live run keeps, since it may never end
@@ -43,12 +49,16 @@ class VisualSlam:
         tracking: TrackingConfig = TrackingConfig(),
         background: bool = False,
         base_T_camera: Floats | None = None,
+        saved: SavedMap | None = None,
     ) -> None:
+        if saved and not saved.has_images:
+            raise InputError("the map was not made from images, so no view can be found in it")
         self.rig, self.tracking = rig, tracking
+        self.localising = False  # while it is set, the map neither grows nor moves
         self.state, self._notices = State.STARTING, list[str]()
         self._sensor = sensor = Sensor(rig, config, tracking)
         self.camera_T_rectified = turn = sensor.rectifier.camera_T_rectified
-        self.slam = Slam(sensor.camera, sensor.config, background)
+        self.slam = Slam(sensor.camera, sensor.config, background, saved and saved.without_images())
         self.atlas = atlas = Atlas(self.slam)
         self.slam.on_orphans = atlas.forget
         self._robot = Robot(atlas, tracking, base_T_camera, turn, self._notices)
@@ -59,6 +69,9 @@ class VisualSlam:
         self._clock, self._motion = Clock(), self._tracker.motion
         self._history = History(atlas, LIVE_HISTORY if background else np.inf)
         self._local: LocalMap | None = None
+        if saved:
+            self._load(saved.tables)
+        self._whereabouts = Whereabouts(atlas)
         counted = "frames", "lost_frames", "coasted_frames", "relocalisations", "merges"
         self._counts = dict.fromkeys(counted, 0)
 
@@ -67,16 +80,31 @@ class VisualSlam:
         self.rig.check(frame)
         shot = self._sensor.shot(frame, self._clock.advance(frame.stamp))
         self._follow_map()
-        wheels = self._predict(shot, aids)
+        wheels = self._take_hint(shot, self._predict(shot, aids))
         fix, state = self._locate(shot) or self._relocalise(shot, wheels), State.TRACKING
         if fix is None and (fix := self._coast(wheels)):
             state = State.COASTING
-        if keyframe := self._extend_map(shot, fix):
+        if keyframe := None if self.localising else self._extend_map(shot, fix):
             fix, state = keyframe, State.TRACKING if len(keyframe.rows) else state
+        if fix and len(fix.rows):
+            self._whereabouts.settle()
         self._enter(state if fix else State.LOST, frame.stamp)
         if fix:
             self._tracker.remember(shot, fix)
         return self._result(frame, shot, fix, keyframe is not None)
+
+    def hint(
+        self, map_T_camera: Floats, metres: float = HINT_METRES, radians: float = HINT_RADIANS
+    ) -> None:
+        """Say roughly where the camera is at the next frame, and by how much that can be off."""
+        pose = se3.compose(checked_poses("the hint", map_T_camera), self.camera_T_rectified)
+        self._whereabouts.give(pose, metres, radians)
+
+    def save(self) -> SavedMap:
+        """A quick copy, for `write_map` on any thread."""
+        graph = self.slam.save()
+        front_end = copy_front_end(self.atlas, self._revisits.places, self._tracker.calibration)
+        return SavedMap(lambda: {**graph.tables, **front_end()})
 
     def finish(self) -> None:
         """Land every loop, and refine the whole map."""
@@ -111,12 +139,33 @@ class VisualSlam:
     def close(self) -> None:
         self.slam.close()
 
+    def _load(self, tables: Tables) -> None:
+        fill_atlas(self.atlas, tables)
+        self._revisits.places = places_of(tables)
+        if len(keyframes := tables["keyframes"]):
+            self._clock.resume(int(keyframes["stamp"][-1]))
+            self._feed.resume(keyframes["odometry"][-1].copy())
+        if camera_of(tables) == self._sensor.camera:
+            _, readout, self._tracker.calibration.bias = tables["tracker"][0].tolist()
+            if self.rig.readout is None:
+                self._tracker.calibration.readout = readout
+
+    def _take_hint(self, shot: Shot, wheels: Floats | None) -> Floats | None:
+        """A hint replaces the last pose, and the wheels' step from it."""
+        if (hint := self._whereabouts.take(shot.stamp)) is None:
+            return wheels
+        if wheels is not None:
+            self._motion.advance(se3.compose(self._motion.pose, wheels))
+        self._motion.jump(self._robot.flattened(hint[0]))
+        self._motion.expected, self._local, self.state = se3.IDENTITY.copy(), hint[1], State.LOST
+        return None if wheels is None else self._motion.expected
+
     def _predict(self, shot: Shot, aids: Aids) -> Floats | None:
         """Returns the wheels' step from the frame before, if that frame had a pose."""
         if self._clock.restarted:
             self._robot.wheels.forget()
         wheels, turn_rate = self._robot.sense(shot.stamp, aids)
-        if self.state not in (State.TRACKING, State.COASTING):
+        if self.state not in (State.TRACKING, State.COASTING) and not self._whereabouts.is_hinted:
             wheels = None
         if self._local is None:
             self._motion.start_at(self._robot.first_pose())
@@ -133,12 +182,14 @@ class VisualSlam:
         return fix
 
     def _relocalise(self, shot: Shot, wheels: Floats | None) -> Fix | None:
-        if self._local is None or (revisit := self._revisits.relocalise(shot)) is None:
+        prior = self._whereabouts.prior(self._motion.pose, shot.stamp)
+        if not len(self.atlas.keyframes) or not (revisit := self._revisits.relocalise(shot, prior)):
             return None
-        if wheels is not None:
+        if wheels is not None and self._local:
             # A far place at the end of a blind stretch is a loop, to be judged as any other.
             is_blind = self.atlas.keyframes.rows["blind"][self._local.centre]
-            if is_blind and revisit.keyframe not in self._local.keyframes:
+            is_far = revisit.keyframe not in self._local.keyframes
+            if is_blind and is_far and not (self.localising or prior):
                 return None
             self._motion.advance(se3.compose(self._motion.pose, wheels))
         self._notices.append(f"relocalised at {stamp_text(shot.stamp)}")
@@ -153,11 +204,13 @@ class VisualSlam:
         step = self._tracker.followed_step if wheels is None else wheels
         if self._local is None or step is None or self._clock.restarted:
             return None
+        if self._whereabouts.is_hinted and not self.localising:
+            return None  # A keyframe here would tie the map to the hint.
         if self.state is not State.COASTING:
             self._robot.anchor(self._local.centre, self._offset())
         self._robot.advance(step if wheels is None else None)
         self._motion.advance(se3.normalised(se3.compose(self._motion.pose, step)))
-        information = self._robot.information()
+        information = self._whereabouts.doubted(self._robot.information())
         return Fix.without_landmarks(self._motion.pose, information, self._motion.velocity)
 
     def _extend_map(self, shot: Shot, fix: Fix | None) -> Fix | None:
@@ -181,13 +234,13 @@ class VisualSlam:
         seeds = self._mapmaker.seeds(shot, NO_PIXELS)
         if len(seeds) < 2 * self.tracking.least_inliers:
             return None
-        if self._local is not None:
+        if len(self.atlas.keyframes):
             if self._tracker.stray(shot, seeds[:, :3]) < self.tracking.patience:
                 return None
             self._notices.append(f"started a new component at {stamp_text(shot.stamp)}")
             pose = se3.compose(self._motion.pose, self._motion.expected)
             self._motion.advance(self._robot.levelled(pose))
-        self._motion.jump(self._motion.pose)
+        self._motion.jump(self._whereabouts.start(self._motion.pose, self._local))
         fix = Fix.without_landmarks(self._motion.pose, START_INFORMATION, np.zeros(6))
         return self._add_keyframe(shot, fix, seeds, None)
 
@@ -218,7 +271,7 @@ class VisualSlam:
         """Take up the back end's corrections."""
         if (local := self._local) is None:
             return
-        if self._revisits.pending:
+        if self._revisits.pending and not self.localising:
             self._step()
         has_moved = (self.atlas.poses([local.centre])[0] != local.centre_pose).any()
         if has_moved or local.map_size != len(self.atlas.landmarks):
@@ -259,7 +312,7 @@ class VisualSlam:
         reference = self._record(frame.stamp, self._local) if fix and self._local else None
         return Tracked(
             frame.stamp,
-            self.state,
+            self.state if self._whereabouts.is_found(self._local) else State.UNLOCALISED,
             self._physical(self._motion.pose),
             self._physical(self._motion.odometry),
             self._sensor.physical_covariance(fix.information) if fix else None,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,7 @@ from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Event
 from ros2_gbp_slam.graph.sensors import Measurement
-from ros2_gbp_slam.graph.tables import Table, record
+from ros2_gbp_slam.graph.tables import Records, Table, record
 
 PATCH_LEVELS = 2
 LOCAL_KEYFRAMES = 20
@@ -76,12 +77,22 @@ class Atlas:
         self.links: list[list[int]] = []  # each keyframe's neighbours, by shared landmarks or loops
         self.by_stamp: dict[int, int] = {}
         self.next_id = 0
+        self._loans: WeakValueDictionary[int, Records] = WeakValueDictionary()
+        self._dead: list[Ints] = []  # rows that wait for the loans to end
 
     def poses(self, keyframes: Ints | list[int]) -> Floats:
         return self.back_end.poses(self.keyframes.rows["stamp"][keyframes])
 
     def release(self, rows: Ints) -> None:
-        self.landmarks.release(self.landmarks.kill(rows))
+        self._dead.append(self.landmarks.kill(rows))
+        while self._dead and not self._loans:
+            self.landmarks.release(self._dead.pop())
+
+    def lend_landmarks(self) -> Records:
+        """Their rows, uncopied. While these are held, no living row is given to another."""
+        loan = self.landmarks.rows[:]
+        self._loans[id(loan)] = loan
+        return loan
 
     def forget(self, ids: Ints) -> None:
         """Landmarks that the back end has dropped."""

@@ -19,6 +19,10 @@ class Feed:
         self._atlas, self._calibration = atlas, calibration
         self.told: Floats = se3.IDENTITY  # the pose in the last keyframe's event
         self._sightings: list[Sighting] = []  # of the last two keyframes
+        self._loaded = 0  # keyframes of earlier sessions, whose corrections are final
+
+    def resume(self, told: Floats) -> None:
+        self.told, self._loaded = told, len(self._atlas.keyframes)
 
     def add_keyframe(self, fix: Fix, local: LocalMap | None) -> None:
         """The atlas's newest. The back end takes its pose as a step from the one before."""
@@ -58,6 +62,7 @@ class Feed:
 
     def _revise(self, keyframes: Ints, tolerance: float) -> None:
         calibration, rows = self._calibration, self._atlas.keyframes.rows
+        keyframes = keyframes[keyframes >= self._loaded]
         old = rows[keyframes]
         sweeps = old["velocity"] * calibration.readout - old["sweep"]
         biases = calibration.bias - old["bias"]

@@ -18,8 +18,12 @@ class Clock:
     """Stamps that only ever rise, as keyframes need."""
 
     def __init__(self) -> None:
-        self._latest, self._offset = -1, 0
+        self._latest, self._offset, self._loaded = -1, 0, -1
         self.restarted = False  # at the latest frame
+
+    def resume(self, stamp: int) -> None:
+        """Go on after a loaded map's last keyframe."""
+        self._loaded = stamp
 
     def advance(self, stamp: int) -> int:
         """The next frame's stamp on our time line."""
@@ -29,6 +33,8 @@ class Clock:
         self.restarted = stamp < self._latest
         if self.restarted:
             self._offset += self._latest - stamp + RESTART
+        if stamp + self._offset <= self._loaded:
+            self._offset = self._loaded - stamp + RESTART
         self._latest = stamp
         return stamp + self._offset
 

@@ -40,8 +40,8 @@ class Revisits:
         self.places = Places()
         self.pending: Loop | None = None  # raised, and not yet judged by the back end
 
-    def relocalise(self, shot: Shot) -> Revisit | None:
-        matches = self.places.recognise(self._describe(shot), locate=self._locate)
+    def relocalise(self, shot: Shot, prior: Prior | None) -> Revisit | None:
+        matches = self.places.recognise(self._describe(shot), locate=self._locate, prior=prior)
         return next(self._confirm(shot, matches, np.zeros(6), []), None)
 
     def add_keyframe(self, shot: Shot, fix: Fix) -> None:

@@ -11,6 +11,7 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints
 
 class State(Enum):
     STARTING = "starting"  # no frame has yet had enough texture and depth
+    UNLOCALISED = "not localised"  # in a loaded map: `map_T_camera` is not in its frame yet
     TRACKING = "tracking"
     COASTING = "coasting"  # no landmark is in sight: the wheels or the image before give the pose
     LOST = "lost"  # the poses are the last that were known

@@ -11,6 +11,7 @@ from ros2_gbp_slam.graph.bundle import Edges
 from ros2_gbp_slam.graph.events import Loop, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import relative_pose
+from ros2_gbp_slam.graph.saved import BELIEVED, REJECTED, WAITING
 from ros2_gbp_slam.loops.correction import Correction, correct, refine
 from ros2_gbp_slam.loops.landing import Members, move_map
 
@@ -78,6 +79,25 @@ class LoopCloser:
         if not self._job and error @ np.linalg.solve(loop.covariance, error) < OBEYED:
             self._accept(claim)
             self.loops += (claim.stamps,)
+        else:
+            self._new.append(claim)
+
+    def save(self) -> tuple[list[tuple[Loop, int]], Ints]:
+        """Each loop with its verdict, and the edges of those that are believed."""
+        judged = self._job.candidates if self._job else []
+        waiting = [claim for claim in judged if claim not in self._doubted] + self._new
+        groups = {BELIEVED: list(self._live.values()), REJECTED: self._doubted, WAITING: waiting}
+        loops = [(claim.loop, verdict) for verdict, claims in groups.items() for claim in claims]
+        return loops, np.fromiter(self._live, np.int64)
+
+    def restore(self, loop: Loop, pair: tuple[int, int], verdict: int) -> None:
+        claim = Claim(loop, pair)
+        if verdict == BELIEVED:
+            self._accept(claim)
+            self.loops += (claim.stamps,)
+        elif verdict == REJECTED:
+            self._doubted.append(claim)
+            self.rejected += (claim.stamps,)
         else:
             self._new.append(claim)
 

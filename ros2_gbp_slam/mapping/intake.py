@@ -18,6 +18,7 @@ from ros2_gbp_slam.graph.links import observations_of
 
 MOST_KEYFRAMES = 1_000_000
 MOST_OBSERVATIONS = 30_000_000
+CONTINUITY = 0.1  # radians by which a loaded map's landmarks may be off when they are seen again
 LEAST_DISPARITY = 0.5  # pixels: a landmark at infinity starts at a finite depth
 
 
@@ -30,6 +31,23 @@ class Intake:
         self._landmarks: dict[int, int] = {}
         self._odometry: dict[int, Floats] = {}
         self._typical_depth = config.initial_depth
+        self._loaded_stamp: int | None = None  # the latest in a map that was loaded
+        self._unproven = 0  # its landmarks, until the front end has shown that it knows them
+
+    @property
+    def is_as_loaded(self) -> bool:
+        return self.latest_stamp == self._loaded_stamp
+
+    def resume(self, odometry: Floats) -> None:
+        """Take up a graph that was filled from a saved map."""
+        stamps, ids = self._graph.keyframes.rows["stamp"].tolist(), self._graph.landmarks.rows["id"]
+        self._keyframes = dict(zip(stamps, range(len(stamps)), strict=True))
+        self._landmarks = dict(zip(ids.tolist(), range(len(ids)), strict=True))
+        self._odometry = dict(zip(stamps, odometry, strict=True))
+        self._loaded_stamp, self._unproven = self.latest_stamp, len(ids)
+
+    def odometries(self) -> dict[int, Floats]:
+        return self._odometry.copy()
 
     @property
     def latest_stamp(self) -> int:
@@ -73,7 +91,7 @@ class Intake:
             step = se3.between(self._odometry[before], event.pose)
             pose = se3.normalised(se3.compose(graph.keyframes.rows["pose"][previous], step))
         index = int(graph.add_keyframes([event.stamp], [pose], np.zeros((1, 6)))[0])
-        if self._keyframes and event.step_covariance is not None:
+        if self._keyframes and event.step_covariance is not None and not self.is_as_loaded:
             graph.add_edges([[previous, index]], [step], np.linalg.inv(event.step_covariance))
         self._keyframes[event.stamp], self._odometry[event.stamp] = index, event.pose
         return index
@@ -85,6 +103,8 @@ class Intake:
         depth_gain = self._config.pixel_sigma / self._config.depth_sigma
         sensors, third, depth = _third_numbers(event, camera, depth_gain)
         self._check_fit(event, keyframe, landmarks)
+        if self._unproven:
+            self._check_continuity(event, camera, keyframe, landmarks)
         row = graph.keyframes.rows[keyframe]
         row["calibration"] = calibration(camera, depth_gain)
         known, new = landmarks[landmarks >= 0], np.flatnonzero(landmarks < 0)
@@ -170,6 +190,24 @@ class Intake:
         if len(earlier) and (again := np.isin(landmarks, earlier)).any():
             seen = f"landmark {event.ids[again][0]}"
             raise InputError(f"keyframe {stamp_text(event.stamp)} has already observed {seen}")
+
+    def _check_continuity(
+        self, event: Observations, camera: Camera, keyframe: int, landmarks: Ints
+    ) -> None:
+        """A front end that has restarted gives old ids to new points, which would wreck the map."""
+        if not (old := (landmarks >= 0) & (landmarks < self._unproven)).any():
+            return
+        camera_T_map = se3.inverse(self._graph.keyframes.rows["pose"][keyframe])
+        points = self._graph.landmarks.rows["position"][landmarks[old]]
+        points = se3.transform_points(camera_T_map, points)
+        rays = camera.unproject(event.pixels[old], np.ones(old.sum()))
+        lengths = np.linalg.norm(points, axis=1) * np.linalg.norm(rays, axis=1)
+        if np.mean((points * rays).sum(axis=1) > np.cos(CONTINUITY) * lengths) < 0.5:
+            raise InputError(
+                f"keyframe {stamp_text(event.stamp)} does not continue the loaded map: its "
+                "landmarks are elsewhere. Has the front end restarted its ids or its odometry?"
+            )
+        self._unproven = 0
 
     def _starting_points(
         self, event: Observations, camera: Camera, depth: Floats, pose: Floats, known: Ints

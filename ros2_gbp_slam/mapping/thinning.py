@@ -46,6 +46,10 @@ class Thinning:
         self._budget = config.memory_budget * 1e6
         self._fronts = [-1, -1]  # the stamps reached by the first sweep, and by the latest other
 
+    def resume(self, merged: Ints) -> None:
+        """In a loaded map, go on after the stamps that were merged away."""
+        self._fronts[0] = int(merged.max(initial=-1))
+
     @property
     def fullness(self) -> float:
         """The share of the budget that the map takes."""

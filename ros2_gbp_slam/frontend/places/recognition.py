@@ -29,10 +29,10 @@ FURTHEST_MATCH = 2.0  # from its keyframe, in scene depths
 
 
 class Prior(NamedTuple):
-    """Where the camera is thought to be. It says nothing of other components."""
+    """Where the camera is thought to be."""
 
     pose: Floats  # world_T_view
-    component: int
+    component: int | None  # the only one of which it says anything; None for all
     # The most metres and radians by which that can be wrong, against each of these keyframes.
     slack: Callable[[Ints], tuple[Floats, Floats]]
 
@@ -104,7 +104,7 @@ class _Layout:
         self._cameras, self._inliers = self._keyframes.copy(), np.zeros(count)
         self._expected, self._slack = se3.IDENTITY, np.full((2, count), np.inf)
         if prior:
-            bound = self._components == prior.component
+            bound = (self._components == prior.component) | (prior.component is None)
             self._expected, self._slack[:, bound] = prior.pose, prior.slack(stamps[bound])
             reach = self._slack[0] + FURTHEST_MATCH * self._depth
             self.open &= _within(prior.pose, self._keyframes, reach, np.inf)
