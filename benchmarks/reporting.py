@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import argparse
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 Result = TypeVar("Result")
 Row = dict[str, str]
+Table = Callable[[argparse.Namespace], Iterable[Row]]
 
 
 def timed(call: Callable[[], Result]) -> tuple[Result, float]:
@@ -43,3 +46,20 @@ def print_table(title: str | None, rows: Iterable[Row]) -> None:
             print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
         print(f"| {' | '.join(row.get(column, '') for column in columns)} |", flush=True)
     print()
+
+
+def geometric_mean(ratios: list[float]) -> float:
+    return float(np.prod(ratios) ** (1 / len(ratios)))
+
+
+def print_tables(parser: argparse.ArgumentParser, *tables: Table) -> None:
+    """The main function of a script that takes a data folder. Docstrings are the titles."""
+    names = {table.__name__: table for table in tables}
+    parser.add_argument("data", type=Path, help="the folder that holds the data sets")
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="these tables")
+    parser.add_argument("--repeats", type=int, default=3, help="timed runs; the best counts")
+    arguments = parser.parse_args()
+    if not arguments.data.is_dir():
+        parser.error(f"{arguments.data} is not a folder")
+    for name in arguments.only:
+        print_table(names[name].__doc__, names[name](arguments))

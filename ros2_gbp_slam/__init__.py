@@ -22,6 +22,7 @@ _MODULES = {
     "graph.bundle": ["Bundle"],
     "graph.events": ["Keyframe", "Loop", "Observations"],
     "graph.sensors": ["Measurement"],
+    "incremental": ["adjust_incrementally"],
     "simulation.drive": ["simulate_drive"],
     "slam": ["Slam"],
     "solvers.bundle.batch": ["solve_bundle"],

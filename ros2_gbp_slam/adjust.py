@@ -27,7 +27,7 @@ ROUND = 25  # GBP iterations
 WARM_UP = 8  # GBP iterations, after which Gauss-Newton mostly needs one factorisation
 CONVERGED, SORTED_OUT = 2e-5, 1e-2  # a round's gain, as a share of the cost
 TOLERANCE = 1e-4  # of CGNR
-STEPS_AT_A_GATE, STEPS_BETWEEN_RESCUES = 3, 30
+STEPS_AT_A_GATE, STEPS_BETWEEN_RESCUES, MOST_STEPS = 3, 30, 300
 GATE_OVER_MEDIAN = 4.0
 COLD_START = Damping(5e-4, 0.3, overshoot=1.15)  # bolder than suits a map that grows
 ROBUST = Config(sleep_threshold=0.0)
@@ -132,13 +132,13 @@ def _by_gbp(
             converged = latest.accepted and not moved and abs(latest.gain) <= cost.share(least_gain)
     restore_gauge(graph.tables, np.ascontiguousarray(bundle.poses), len(bundle.poses))
     scores = gbp.iterations, converged, cost.mean_error, cost.awake, config.outlier_gate
-    return Adjustment(_with_estimates(bundle, graph), *scores), reached
+    return Adjustment(with_estimates(bundle, graph), *scores), reached
 
 
 def _by_cgnr(bundle: Bundle, task: _Task, done: int, closing: bool) -> Adjustment:
     """A cold start's errors are all beyond the gate, so a `closing` one comes down with them."""
     huber, last_gate = task.config.loss
-    gate = NO_GATE if closing else last_gate
+    gate, end = NO_GATE if closing else last_gate, min(task.max_iterations, done + MOST_STEPS)
 
     def progress(steps: int, mean_error: float) -> None:
         task.progress(done + steps, mean_error)
@@ -155,20 +155,20 @@ def _by_cgnr(bundle: Bundle, task: _Task, done: int, closing: bool) -> Adjustmen
             tolerance=TOLERANCE,
             stop_error=task.stop_error * final,
             progress=progress,
-            max_iterations=min(steps, task.max_iterations - done),
+            max_iterations=min(steps, end - done),
         )
         bundle, done = solution.bundle, done + solution.iterations
         scores = solution.converged and final, solution.mean_error, solution.cost, last_gate
         result = Adjustment(bundle, done, *scores)
-        if done >= task.max_iterations or (final and solution.mean_error < task.stop_error):
+        if done >= end or (final and solution.mean_error < task.stop_error):
             return result
         graph = FactorGraph.from_bundle(bundle)
         moved = retriangulate(graph.tables, graph.landmarks.alive(), (huber, gate))
         if final and not moved and (solution.converged or solution.iterations < steps):
             return result
-        bundle = _with_estimates(bundle, graph)
+        bundle = with_estimates(bundle, graph)
 
 
-def _with_estimates(bundle: Bundle, graph: FactorGraph) -> Bundle:
+def with_estimates(bundle: Bundle, graph: FactorGraph) -> Bundle:
     poses, points = graph.keyframes.rows["pose"], graph.landmarks.rows["position"]
     return replace(bundle, poses=poses.copy(), points=points.copy())

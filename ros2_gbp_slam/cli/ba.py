@@ -9,6 +9,7 @@ import typer
 
 from ros2_gbp_slam.cli.options import AsJson, Repeat, positive
 from ros2_gbp_slam.cli.terminal import print_json, print_summary, progress_bar, warn
+from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.atomic import check_output
 
 
@@ -24,7 +25,9 @@ class Schedule(str, Enum):
 
 
 def ba(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A monocular problem.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A monocular problem, in either format.")
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the result.")
     ],
@@ -35,6 +38,9 @@ def ba(
         ),
     ] = None,
     robust: Annotated[bool, typer.Option("--robust", help="Also reject outliers.")] = False,
+    incremental: Annotated[
+        bool, typer.Option("--incremental", help="Add the keyframes one at a time.")
+    ] = False,
     solver: Annotated[
         Solver, typer.Option(help="Hybrid starts with GBP and finishes with CGNR.")
     ] = Solver.hybrid,
@@ -49,25 +55,22 @@ def ba(
 ) -> None:
     """Adjust keyframes and landmarks, minimising the Huber cost (3 px)."""
     check_output(output, [file])
+    if incremental and (solver is Solver.cgnr or schedule is Schedule.published or threads > 1):
+        raise InputError("--incremental runs GBP's alternating schedule, on one thread")
     from ros2_gbp_slam.formats.bundle import read_bundle, write_bundle
 
     bundle = read_bundle(file)
     with progress_bar("Adjusting") as update:
         from ros2_gbp_slam.adjust import adjust_bundle
         from ros2_gbp_slam.cli.timing import best_of
+        from ros2_gbp_slam.incremental import GrownAdjustment, adjust_incrementally
 
         def show(iterations: int, mean_error: float) -> None:
             update(detail=f"iteration {iterations}, {mean_error:.3f} px")
 
-        solve = partial(
-            adjust_bundle,
-            bundle,
-            stop_error,
-            robust,
-            solver=solver.value,
-            schedule=schedule.value,
-            threads=threads,
-        )
+        at_once = partial(adjust_bundle, schedule=schedule.value, threads=threads)
+        adjust: Any = adjust_incrementally if incremental else at_once
+        solve = partial(adjust, bundle, stop_error, robust, solver=solver.value)
         result, seconds = best_of(repeat, solve, partial(solve, progress=show))
     # Scored from what is written, in float64, so that a reader of the file finds the same.
     errors = result.bundle.reprojection_errors()
@@ -86,6 +89,8 @@ def ba(
         "outliers": len(errors) - len(inliers),
         "outlier_indices": result.outliers.nonzero()[0].tolist(),
     }
+    if isinstance(result, GrownAdjustment):
+        report["stages"] = [stage._asdict() for stage in result.stages]
     write_bundle(output, result.bundle)
     reached = stop_error is not None and result.mean_error < stop_error
     if stop_error is not None and not reached:

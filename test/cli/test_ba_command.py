@@ -53,3 +53,12 @@ def test_the_input_and_an_earlier_output_survive_mistakes(gbp_slam):
     assert "also an input" in gbp_slam("ba", "problem.txt", "-o", "./problem.txt").error
     assert "line 3: 'oops'" in gbp_slam("ba", "problem.txt", "-o", "out.txt").error
     assert Path("out.txt").read_text() == "earlier"
+
+
+def test_incremental_reports_each_keyframe(gbp_slam):
+    write_problem()
+    command = "ba", "problem.txt", "-o", "out.txt", "--incremental"
+    report = json.loads(gbp_slam(*command, "--stop-error", 1.5, "--json").out)
+    assert [stage["mean_error"] < 1.5 for stage in report["stages"]] == [True] * 12
+    assert report["mean_error"] == pytest.approx(report["stages"][-1]["mean_error"], rel=1e-3)
+    assert "--incremental runs GBP" in gbp_slam(*command, "--solver", "cgnr").error

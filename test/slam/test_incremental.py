@@ -1,0 +1,60 @@
+"""Bundle adjustment keyframe by keyframe, against a batch solve from the truth."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from live_graph import only
+
+from ros2_gbp_slam import Camera, InputError, adjust_bundle, adjust_incrementally, solve_bundle
+from ros2_gbp_slam.graph.restarts import other_starts
+from ros2_gbp_slam.simulation.scene import simulate_bundle
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_reaches_the_optimum_in_the_frame_of_its_input(seed):
+    start, truth = simulate_bundle(seed, keyframes=15, landmarks=500, scale=10)
+    result = adjust_incrementally(replace(start, points=np.zeros_like(start.points)))
+    assert result.converged
+    assert result.bundle.huber_cost() < 1.01 * solve_bundle(truth).cost
+    assert abs(result.bundle.poses - truth.poses).max() < 0.5
+    np.testing.assert_allclose(result.bundle.poses[0], start.poses[0], atol=1e-9)
+
+
+def test_each_keyframe_takes_a_few_iterations_whatever_the_order_of_the_observations():
+    start, _ = simulate_bundle(keyframes=15, landmarks=500)
+    shuffled = only(start, np.random.default_rng(0).permutation(len(start.keyframes)))
+    result = adjust_incrementally(shuffled, 1.5)
+    assert max(stage.mean_error for stage in result.stages) < 1.5
+    assert result.bundle.reprojection_errors().mean() < 1.5
+    assert result.iterations == sum(stage.iterations for stage in result.stages) < 3 * 15
+
+
+def test_wrong_associations_are_found():
+    start, truth = simulate_bundle(keyframes=15, landmarks=600, wrong_share=0.05)
+    result, wrong = adjust_incrementally(start, robust=True), truth.reprojection_errors() > 20
+    assert result.outliers[wrong].mean() > 0.95 > 0.05 > result.outliers[~wrong].mean()
+
+
+@pytest.mark.parametrize("stop_error", [None, 1.5])
+@pytest.mark.parametrize("blind", [[0, 1, 2, 3], [5], [9]])
+def test_keyframes_that_see_nothing(blind, stop_error):
+    start, _ = simulate_bundle(keyframes=10, landmarks=400)
+    result = adjust_incrementally(only(start, ~np.isin(start.keyframes, blind)), stop_error)
+    assert result.bundle.reprojection_errors().mean() < 1.5
+    assert np.isfinite(result.bundle.poses).all()
+
+
+def test_the_mirror_leads_out_of_a_map_that_is_inside_out():
+    long_lens = Camera(3000, 3000, 320, 240)
+    truth = simulate_bundle(keyframes=4, landmarks=300, camera=long_lens, pixel_noise=0.02)[1]
+    optimum = solve_bundle(truth)
+    stuck = solve_bundle(other_starts(optimum.bundle)[1])
+    assert stuck.cost > 1.5 * optimum.cost
+    assert adjust_bundle(other_starts(stuck.bundle)[1]).cost < 1.01 * optimum.cost
+
+
+def test_other_sensors_are_refused():
+    start, _ = simulate_bundle(keyframes=3, landmarks=30)
+    with pytest.raises(InputError, match="monocular"):
+        adjust_incrementally(replace(start, sensors=start.sensors + 1))
