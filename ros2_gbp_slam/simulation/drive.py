@@ -22,6 +22,7 @@ Sensor = Literal["stereo", "rgbd", "monocular"]
 STEREO_CAMERA = Camera(fx=300.0, fy=300.0, cx=320.0, cy=240.0, baseline=0.3)
 UP = np.array([0.0, 0.0, 1.0])
 LEAST_DISPARITY = 0.5  # Pixels. A stereo matcher reports no match below this.
+LONG_AGO = 100  # Keyframes. A return to a later one is no loop.
 MOST_DEPTH = 100.0  # Metres. A depth camera reports nothing beyond this.
 
 
@@ -41,6 +42,7 @@ def simulate_drive(
     step_covariance: bool = False,
     loop_noise: tuple[float, float] = (0.02, 0.002),
     loop_interval: int = 50,
+    route: Floats | None = None,
 ) -> Recording:
     """Drive `laps` times round a circuit, in a world with z up. Odometry starts at the truth.
 
@@ -59,6 +61,8 @@ def simulate_drive(
         step_covariance: Whether keyframes carry that noise, which makes their steps factors.
         loop_noise: As `odometry_noise`, for a loop. Its covariance states it.
         loop_interval: Keyframes between loop events, from the first return on.
+        route: Camera poses to follow in place of the circuit. Where they end, the drive repeats
+            them from there. A loop may close wherever it passes an earlier keyframe.
     """
     if sensor not in get_args(Sensor):
         raise InputError(f"sensor must be one of {', '.join(get_args(Sensor))}, not {sensor!r}")
@@ -69,16 +73,19 @@ def simulate_drive(
     # Separate streams, so that changing the sensor leaves the world and the odometry as they were.
     world, optics, wheels, places = np.random.default_rng(seed).spawn(4)
     circuit = _Circuit(max(2, round(keyframes / laps)), spacing)
-    truth = Trajectory(
-        stamps_from_ids(np.arange(keyframes)), circuit.poses(np.arange(keyframes, dtype=float))
-    )
+    if route is None:
+        poses = circuit.poses(np.arange(keyframes, dtype=float))
+        returns = {k: k % circuit.lap for k in range(circuit.lap, keyframes, loop_interval)}
+    else:
+        poses = _lengthened(route, keyframes)
+        returns = _revisits(poses, spacing, loop_interval)
+    truth = Trajectory(stamps_from_ids(np.arange(keyframes)), poses)
 
-    sightings = _track(world, circuit, truth.poses, camera, features, track_length)
+    sightings = _track(world, spacing, truth.poses, camera, features, track_length)
     sightings = mismatched(optics, sightings, wrong_share)
     observations = _measure(optics, sightings, truth.stamps, camera, sensor, pixel_noise)
     odometry = _odometry(wheels, truth, odometry_noise, step_covariance)
-    returns = range(circuit.lap, keyframes, loop_interval)
-    loops = {k: _loop(places, truth, k % circuit.lap, k, loop_noise) for k in returns}
+    loops = {new: _loop(places, truth, old, new, loop_noise) for new, old in returns.items()}
 
     events: list[Event] = [camera if sensor == "stereo" else Camera(*camera.intrinsics)]
     for k, keyframe in enumerate(odometry):
@@ -118,9 +125,30 @@ class _Circuit:
         return np.asarray(radius * np.exp(1j * angle))
 
 
+def _lengthened(route: Floats, count: int) -> Floats:
+    parts, onward = [route], se3.between(route[0], route[1:])
+    for _ in range(count // len(onward)):
+        parts.append(se3.normalised(se3.compose(parts[-1][-1], onward)))
+    return np.concatenate(parts)[:count]
+
+
+def _revisits(poses: Floats, spacing: float, interval: int) -> dict[int, int]:
+    """From a keyframe to one long before that was near it and faced the same way."""
+    found, new = {}, LONG_AGO
+    positions, headings = poses[:, :3], se3.rotation_matrix(poses)[..., 2]
+    while new < len(poses):
+        early = slice(new - LONG_AGO + 1)
+        gaps = np.linalg.norm(positions[early] - positions[new], axis=1)
+        gaps[headings[early] @ headings[new] < 0.9] = np.inf
+        if gaps.min() < 3 * spacing:
+            found[new] = int(gaps.argmin())
+        new += interval if new in found else 1
+    return found
+
+
 def _track(
     random: np.random.Generator,
-    circuit: _Circuit,
+    spacing: float,
     poses: Floats,
     camera: Camera,
     features: int,
@@ -135,7 +163,7 @@ def _track(
     beside = random.choice([-1, 1], count) * random.uniform(1.5, 8, count)
     offsets = np.stack([beside, random.uniform(-4, 1.5, count), ahead], axis=1)
     last_view = poses[np.clip(deaths - 1, 0, None)]
-    points = se3.transform_points(last_view, offsets * circuit.spacing)
+    points = se3.transform_points(last_view, offsets * spacing)
 
     landmarks, ages = np.nonzero(np.arange(track_length) < (deaths - births)[:, None])
     keyframes = births[landmarks] + ages
