@@ -32,10 +32,11 @@ setup(
             "ros-nav-msgs",
             "ros-rclpy[fastrtps]==9.1.2",
             "ros-sensor-msgs",
+            "ros-std-srvs",
             "ros-visualization-msgs",
         ],
-        # What scripts/build-tf2-msgs needs, since tf2_msgs has no wheel.
-        "tf2-build": [
+        # What scripts/build-messages needs, since tf2_msgs and bond have no wheels.
+        "message-build": [
             "catkin-pkg",
             "ros-ament-cmake",
             "ros-ament-cmake-include-directories",

@@ -1,6 +1,6 @@
-"""Measure the node in another process: start-up, a recording played as a bag, and a loop solve.
+"""Measure the node in another process: start-up, bags played to it, and a loop solve.
 
-    scripts/isolated .venv/bin/python benchmarks/node.py [--tracks FOLDER] [ROW ...]
+    scripts/isolated .venv/bin/python benchmarks/node.py [--tracks DIR] [--images DIR] [ROW ...]
 
 The stereo tracks are compared with GTSAM's batch optimum; without them, a simulated drive is
 compared with its truth. DDS keeps its default settings, so the script wants a private network.
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,17 +21,25 @@ from unittest.mock import patch
 
 import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
+from ros2_gbp_slam.formats.bag_files import open_bag
+from ros2_gbp_slam.formats.image_bag_writer import write_image_bag
 from tf2_msgs.msg import TFMessage
 
 from ros2_gbp_slam.formats.bag import read_bag, write_bag
-from ros2_gbp_slam.formats.messages import decode_stamp
-from ros2_gbp_slam.formats.recording import Trajectory
+from ros2_gbp_slam.formats.folders import read_folder
+from ros2_gbp_slam.formats.messages import decode_pose, decode_stamp
+from ros2_gbp_slam.formats.recording import ImageSequence, Trajectory, nearest_stamps
 from ros2_gbp_slam.formats.stereo_tracks import read_stereo_tracks
+from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.graph.events import Keyframe, Loop, Observations
 from ros2_gbp_slam.ros.client import run_node
 from ros2_gbp_slam.ros.messages import DEEP
+from ros2_gbp_slam.ros.player import play_bag
+from ros2_gbp_slam.ros.warmup import compile_camera_kernels
 from ros2_gbp_slam.simulation.accuracy import measure_accuracy
 from ros2_gbp_slam.simulation.drive import simulate_drive
+from ros2_gbp_slam.simulation.filming import film
+from ros2_gbp_slam.simulation.stages import room
 from ros2_gbp_slam.slam import compile_kernels
 
 
@@ -121,18 +130,87 @@ def close_a_loop(options, folder, rate=20, tail=100):
         }
 
 
-ROWS = {"warm": play_keyframes, "loop": close_a_loop, "cold": partial(play_keyframes, cold=True)}
+def at_30_hz(sequence):
+    """The same frames and truth, with a live camera's stamps."""
+    stamps = SECOND + np.arange(sequence.frame_count) * (SECOND // 30)
+    frames = (replace(f, stamp=int(t)) for f, t in zip(sequence.frames, stamps, strict=True))
+    truth = sequence.ground_truth.poses[
+        nearest_stamps(sequence.stamps, sequence.ground_truth.stamps)
+    ]
+    return ImageSequence(sequence.rig, frames, len(stamps), Trajectory(stamps, truth), stamps)
+
+
+def cpu_seconds(process):
+    ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def play_images(options, folder, clock_rate=100):
+    """A latency runs from the player's publishing a frame's first image to the pose's arrival."""
+    source = read_folder(options.images) if options.images else film(room())
+    sequence, bag = at_30_hz(source), folder / "bag"
+    write_image_bag(bag, sequence)
+    with open_bag(bag) as reader:
+        order = [(connection.topic, stamp) for connection, stamp, _ in reader.messages()]
+    published, start = [], time.monotonic()
+    with (
+        run_node({"use_sim_time": True}, namespace="/") as client,
+        ThreadPoolExecutor() as pool,
+        patch("ros2_gbp_slam.ros.player.CLOCK_PERIOD", 1 / clock_rate),
+    ):
+        poses = arrivals(client, PoseWithCovarianceStamped, "pose")
+        tf = arrivals(client, TFMessage, "tf")
+        player = pool.submit(
+            play_bag, bag, 1, lambda *_: published.append(time.monotonic()), wait=600
+        )
+        client.wait_until(lambda: published, "subscribe")
+        cpu = cpu_seconds(client.process)
+        client.wait_until(player.done, "outlast the bag")
+        player.result()
+        cpu, seconds = cpu_seconds(client.process) - cpu, published[-1] - published[0]
+        client.wait_until(lambda: time.monotonic() > published[-1] + 1.5, "report")
+        counts = client.counts
+    images = [index for index, (topic, _) in enumerate(order) if "image" in topic]
+    sent = {int(stamp): published[images[2 * n]] for n, stamp in enumerate(sequence.stamps)}
+    stamps = np.array([decode_stamp(pose.header) for _, pose in poses])
+    latency = 1e3 * np.array(
+        [at - sent[stamp] for (at, _), stamp in zip(poses, stamps, strict=True)]
+    )
+    live = Trajectory(stamps, np.array([decode_pose(pose.pose.pose) for _, pose in poses]))
+    return {
+        "subscribed_s": published[0] - start,
+        "frames": sequence.frame_count,
+        "frames_dropped": sequence.frame_count - counts["frames"],
+        "frames_lost": counts["lost_frames"],
+        "median_latency_ms": np.median(latency),
+        "p95_latency_ms": np.percentile(latency, 95),
+        "worst_latency_ms": latency.max(),
+        "node_cpu_ms_per_frame": 1e3 * cpu / sequence.frame_count,
+        "tf_hz": len([at for at, _ in tf if at < published[-1]]) / seconds,
+        "live_ate_cm": 100 * measure_accuracy(live, sequence.ground_truth).ate,
+    }
+
+
+ROWS = {
+    "warm": play_keyframes,
+    "loop": close_a_loop,
+    "camera": play_images,
+    "fast-clock": partial(play_images, clock_rate=1000),
+    "cold": partial(play_keyframes, cold=True),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; all if none")
     parser.add_argument("--tracks", type=Path, help="a folder of stereo tracks")
+    parser.add_argument("--images", type=Path, help="a TUM, KITTI or EuRoC folder")
     parser.add_argument("--keyframes", type=int, default=3000, help="of the map with a loop")
     options = parser.parse_args()
     if len(Path("/proc/net/route").read_text().splitlines()) > 1:
         parser.error("this network leads elsewhere: run under scripts/isolated")
     compile_kernels()
+    compile_camera_kernels()
     for name in options.rows or ROWS:
         with tempfile.TemporaryDirectory() as folder:
             result = ROWS[name](options, Path(folder))

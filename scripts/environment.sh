@@ -45,7 +45,7 @@ prepare() {
     options=
     numpy=numpy
     extras=ros-wheels${extras:+,$extras}
-    case $extras in *test*) extras=$extras,tf2-build ;; esac
+    case $extras in *test*) extras=$extras,message-build ;; esac
   fi
 
   # The marks are written last, so an interrupted run starts again.

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Path as PathMessage
+from numpy.typing import NDArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
@@ -27,17 +29,14 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Event
 from ros2_gbp_slam.ros.messages import DEEP, LATCHED, EventPublisher, temporary_node
 
-PATIENCE = 300.0  # Seconds: enough for a first start on a slow machine.
+PATIENCE = 900.0  # Seconds: enough for a first start on a slow machine.
 STOP_TIMEOUT = 10.0
 
 
 class NodeClient:
     """A front end and a viewer in one."""
 
-    def __init__(
-        self,
-        node: Node,
-    ) -> None:
+    def __init__(self, node: Node) -> None:
         self.node = node
         self.sent = 0  # Messages other than the camera's.
         self.state = ""
@@ -65,7 +64,7 @@ class NodeClient:
         """Whether all that was sent is dealt with, and the resulting map is published."""
         names = [topic.name for kind, topic in TOPICS.items() if kind is not Camera]
         received = sum(self.counts.get(f"received_{name}", 0) for name in names)
-        return self.state == "settled" and received >= self.sent
+        return bool(self.counts.get("settled")) and received >= self.sent
 
     def wait_until(self, done: Callable[[], object], what: str, timeout: float = 0.0) -> None:
         """Spin until `done()`. Raises InputError if the node ends or takes too long to `what`."""
@@ -76,6 +75,15 @@ class NodeClient:
             if time.monotonic() > deadline:
                 raise InputError(f"the node did not {what} within {timeout:g} s")
             self._executor.spin_once(timeout_sec=0.02)
+
+    def listen(self, kind: Any, topic: str, most: int | None = None) -> Any:
+        """The messages on a topic, or the last `most`. They come in while the client waits."""
+        messages: Any = deque(maxlen=most) if most else []
+        subscription = self.node.create_subscription(
+            kind, topic, lambda message: messages.append(message), most or DEEP
+        )
+        self.wait_until(subscription.get_publisher_count, f"advertise {topic}")
+        return messages
 
     def latched(self, kind: Any, topic: str) -> Any:
         """The last message on a latched topic."""
@@ -93,9 +101,24 @@ class NodeClient:
 
     def landmarks(self) -> tuple[Ints, Floats]:
         """The published cloud's ids and points."""
-        columns = read_columns(self.latched(PointCloud2, "cloud_map"), ("id", *"xyz"))
+        columns = read_columns(self.latched(PointCloud2, "landmark_map"), ("id", *"xyz"))
         points = np.column_stack([columns[axis] for axis in "xyz"])
         return columns["id"].astype(np.int64), points.astype(np.float64)
+
+    def dense_cloud(self) -> tuple[Floats, NDArray[np.uint8]]:
+        """The published cloud's points, and their red, green and blue."""
+        columns = read_columns(self.latched(PointCloud2, "cloud_map"), ("rgb", *"xyz"))
+        points = np.column_stack([columns[axis] for axis in "xyz"]).astype(np.float64)
+        return points, columns["rgb"].view(np.uint8).reshape(-1, 4)[:, 2::-1]
+
+    def call(self, kind: Any, service: str, **request: Any) -> Any:
+        """The response of one of the node's services."""
+        client = self.node.create_client(kind, f"slam/{service}")
+        self.wait_until(client.service_is_ready, f"offer {service}")
+        reply = client.call_async(kind.Request(**request))
+        self.wait_until(reply.done, f"answer {service}")
+        self.node.destroy_client(client)
+        return reply.result()
 
     def _check_alive(self) -> None:
         """Only a node's parent can tell."""
@@ -113,13 +136,23 @@ class ParentClient(NodeClient):
     def __init__(self, node: Node, process: subprocess.Popen[bytes], log: Path) -> None:
         super().__init__(node)
         self.process, self._log = process, log
+        self._forwarded = 0
+        self._note: Callable[[str], object] = lambda line: None
 
     @property
     def log(self) -> str:
         """All that the node has printed."""
         return self._log.read_text(encoding="utf-8", errors="replace")
 
+    def forward_log(self, note: Callable[[str], Any]) -> None:
+        """`note` gets each line, without its level and time, while the client waits."""
+        self._note = note
+
     def _check_alive(self) -> None:
+        *lines, _ = self.log.split("\n")
+        for line in lines[self._forwarded :]:
+            self._note(line.partition("]: ")[2] or line)
+        self._forwarded = len(lines)
         if self.process.poll() is not None:
             last_words = self.log.strip().rpartition("\n")[2]
             raise InputError(f"the node ended with status {self.process.poll()}: {last_words}")

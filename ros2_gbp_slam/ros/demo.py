@@ -1,16 +1,31 @@
-"""A recording driven through the real node, in another process, on localhost only."""
+"""Recordings driven through the real node, in another process, on localhost only."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ros2_gbp_slam.formats.recording import Recording
+import numpy as np
+from numpy.typing import NDArray
+
+from ros2_gbp_slam.formats.messages import decode_pose, decode_stamp
+from ros2_gbp_slam.formats.recording import ImageSequence, Recording, Trajectory
+from ros2_gbp_slam.frontend.aids import BODY_T_OPTICAL
+from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.events import Keyframe, Loop
 from ros2_gbp_slam.ros.context import keep_to_localhost, require_rclpy
 
+if TYPE_CHECKING:
+    from ros2_gbp_slam.ros.client import ParentClient
+
+Progress = Callable[[int, int], None]
+Note = Callable[[str], None]
+
+FRAMES_AHEAD = 2  # Of the node: it tracks one while the next is rendered.
+
 
 class DemoResult(NamedTuple):
-    """What the node published."""
+    """What the node published of a drive."""
 
     stamps: Ints
     before: Floats  # map_T_camera with no loop closed
@@ -18,35 +33,33 @@ class DemoResult(NamedTuple):
     points: Floats
 
 
+class Tour(NamedTuple):
+    """What the node published of a camera's frames, in the first one's optical frame."""
+
+    live: Trajectory  # The keyframes, as they were first published.
+    final: Trajectory
+    points: Floats
+    colours: NDArray[np.uint8]  # Red, green, blue.
+    tracks: NDArray[np.uint8]  # One debug image, BGR.
+    first_loop: int | None  # The stamp of the newest pose when the node first counted one.
+    counts: Mapping[str, float]  # From its diagnostics.
+
+
 def run_through_node(
-    recording: Recording,
-    progress: Callable[[int, int], None] | None = None,
-    note: Callable[[str], None] | None = None,
+    recording: Recording, progress: Progress = lambda *_: None, note: Note = lambda _: None
 ) -> DemoResult:
     """Send the drive and read the path; then send its loops and read the path again.
 
     `progress(done, total)` counts keyframes, and `note` gets what the node has to say.
     """
-    require_rclpy()
-    keep_to_localhost()
-    from ros2_gbp_slam.ros.client import run_node
-
     events = list(recording.events)
     drive = [event for event in events if not isinstance(event, Loop)]
     loops = [event for event in events if isinstance(event, Loop)]
     total = sum(isinstance(event, Keyframe) for event in drive)
-    noted: set[str] = set()
-
-    # Without tf, the demo needs no compiler on a machine that has no ROS.
-    with run_node({"transform_publish_period": 0, "max_path_poses": max(total, 2)}) as client:
+    with _local_node({"input": "keyframes", "max_path_poses": max(total, 2)}, note) as client:
 
         def is_settled() -> bool:
-            if progress:
-                progress(int(client.counts.get("keyframes", 0)), total)
-            for line in client.log.splitlines(keepends=True):
-                if note and line not in noted and line.endswith("\n"):
-                    noted.add(line)
-                    note(f"node: {line.rpartition(']: ')[2].strip()}")
+            progress(int(client.counts.get("keyframes", 0)), total)
             return client.is_settled()
 
         client.connect()
@@ -58,3 +71,66 @@ def run_through_node(
             paths.append(client.trajectory())
         before, after = paths
         return DemoResult(after.stamps, before.poses, after.poses, client.landmarks()[1])
+
+
+def track_through_node(
+    sequence: ImageSequence, progress: Progress = lambda *_: None, note: Note = lambda _: None
+) -> Tour:
+    """Publish the images as a driver would, as fast as the node takes them."""
+    parameters = {"use_sim_time": True, "base_frame": "''", "max_frame_delay": 3600}
+    with _local_node(parameters, note) as client:
+        from ros2_gbp_slam.ros.driver import CameraDriver
+        from ros2_gbp_slam.ros.messages import ENCODER, message_class
+
+        clock_type = message_class("rosgraph_msgs/msg/Clock")
+        clock = client.node.create_publisher(clock_type, "clock", 1)
+        camera = CameraDriver(client.node, sequence.rig)
+        client.wait_until(lambda: camera.is_heard and client.counts, "subscribe")
+        poses = client.listen(message_class("geometry_msgs/msg/PoseWithCovarianceStamped"), "pose")
+        images = client.listen(message_class("sensor_msgs/msg/Image"), "debug_image", most=1)
+        first_loop, tracks, sent = None, None, 0
+
+        def has_caught_up(ahead: int = FRAMES_AHEAD) -> bool:
+            counted = client.counts["frames"] + client.counts["rejected"]
+            return max(len(poses), counted) >= sent - ahead
+
+        for sent, frame in enumerate(sequence.frames, 1):
+            clock.publish(clock_type(clock=ENCODER.time(frame.stamp)))
+            camera.publish(camera.encode(frame))
+            client.wait_until(has_caught_up, "track")
+            progress(sent, sequence.frame_count)
+            if images and (tracks is None or sent <= sequence.frame_count // 5):
+                tracks = np.reshape(images[0].data, (images[0].height, images[0].width, 3))
+            if first_loop is None and client.counts.get("loops"):
+                first_loop = decode_stamp(poses[-1].header)
+        client.wait_until(lambda: client.counts["frames"] >= sent and client.is_settled(), "settle")
+        final, (points, colours) = client.trajectory(), client.dense_cloud()
+
+    assert tracks is not None
+    published = {decode_stamp(each.header): decode_pose(each.pose.pose) for each in poses}
+    live = np.array([published[stamp] for stamp in final.stamps.tolist()])
+    return Tour(
+        Trajectory(final.stamps, _optical(live)),
+        Trajectory(final.stamps, _optical(final.poses)),
+        se3.transform_points(se3.inverse(BODY_T_OPTICAL), points),
+        colours,
+        tracks,
+        first_loop,
+        client.counts,
+    )
+
+
+def _optical(map_T_base: Floats) -> Floats:
+    return np.asarray(se3.between(BODY_T_OPTICAL, se3.compose(map_T_base, BODY_T_OPTICAL)))
+
+
+@contextmanager
+def _local_node(parameters: dict[str, Any], note: Note) -> Iterator["ParentClient"]:
+    """Without tf, so that a machine with no ROS needs no compiler either."""
+    require_rclpy()
+    keep_to_localhost()
+    from ros2_gbp_slam.ros.client import run_node
+
+    with run_node(parameters | {"transform_publish_period": 0}) as client:
+        client.forward_log(lambda line: note(f"node: {line}"))
+        yield client

@@ -1,62 +1,114 @@
-"""The node's subscriptions. A callback checks its message and queues it."""
-
-from functools import partial
-from typing import Any
+"""All that the node might map from, until one kind of input has come and is the one."""
 
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, ReliabilityPolicy, qos_profile_sensor_data
 
-from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.messages import TOPICS
-from ros2_gbp_slam.geometry.camera import Camera
-from ros2_gbp_slam.graph.events import Event, Keyframe
+from ros2_gbp_slam.formats.aiding import RobotSettings
+from ros2_gbp_slam.formats.trajectory import SECOND
+from ros2_gbp_slam.ros.camera_inputs import CameraInputs
+from ros2_gbp_slam.ros.camera_session import CameraSession
+from ros2_gbp_slam.ros.camera_topics import IMAGE_TOPICS
+from ros2_gbp_slam.ros.cartographer import Cartographer
+from ros2_gbp_slam.ros.keyframe_inputs import KeyframeInputs
+from ros2_gbp_slam.ros.keyframe_session import KeyframeSession
 from ros2_gbp_slam.ros.mapper import Mapper
-from ros2_gbp_slam.ros.messages import DEEP, LATCHED, message_class
+from ros2_gbp_slam.ros.parameters import Parameters
+from ros2_gbp_slam.ros.pose_outputs import PoseOutputs
 from ros2_gbp_slam.ros.problems import Problems
+from ros2_gbp_slam.ros.robot_inputs import RobotInputs
+from ros2_gbp_slam.ros.settings import NodeSettings
+from ros2_gbp_slam.ros.subscriptions import Input
+
+MOST_SKEW = 1.0  # Seconds between an image's stamp and the node's clock.
+SKEWS_IN_A_ROW = 3  # A bag that loops or seeks puts the two apart for a moment.
 
 
 class Inputs:
-    """Feeds the mapper."""
+    """Only the executor's thread may call it."""
 
-    def __init__(self, node: Node, mapper: Mapper, problems: Problems, odom_frame: str) -> None:
-        self._node, self._mapper, self._problems = node, mapper, problems
-        self._odom_frame = odom_frame
-        self._has_camera = False
-        self._matched: dict[str, Any] = {}
-        self.received = dict.fromkeys(TOPICS, 0)
-        self.names = {kind: self._subscribe(kind, DEEP).topic_name for kind in TOPICS}
+    def __init__(
+        self,
+        node: Node,
+        parameters: Parameters,
+        problems: Problems,
+        mapper: Mapper,
+        poses: PoseOutputs,
+        maps: Cartographer,
+    ) -> None:
+        self._node, self._problems, self._mapper = node, problems, mapper
+        self._skews = 0
+        chosen, frames = parameters[NodeSettings].input, parameters[RobotSettings]
+        self._sources: list[CameraInputs | KeyframeInputs] = []
+        self._robot: RobotInputs | None = None
+        self.camera: CameraSession | None = None
+        if kinds := [kind for kind in IMAGE_TOPICS if chosen in (kind, "auto")]:
+            self._robot = RobotInputs(node, frames, problems, poses.transforms)
+            self.camera = CameraSession(parameters, problems, self._robot, poses, maps)
+            self._sources += [
+                CameraInputs(node, kind, mapper, self.camera, parameters, problems)
+                for kind in kinds
+            ]
+        if chosen in ("keyframes", "auto"):
+            session = KeyframeSession(parameters, problems, poses, maps)
+            self._sources.append(KeyframeInputs(node, mapper, session, problems, frames.odom_frame))
 
-    def match_camera_publishers(self) -> None:
-        """No one QoS hears both a latched and a best-effort driver, so add the one it takes."""
-        if self._has_camera:
-            if latched := self._matched.pop("latched", None):  # It would now hear all twice.
-                self._node.destroy_subscription(latched)
-            return
-        for publisher in self._node.get_publishers_info_by_topic(self.names[Camera]):
-            if publisher.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT:
-                name, qos = "best effort", qos_profile_sensor_data
-            elif publisher.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL:
-                name, qos = "latched", LATCHED
-            else:
-                continue
-            if name not in self._matched:
-                self._matched[name] = self._subscribe(Camera, qos)
+    @property
+    def is_camera_offered(self) -> bool:
+        return any(isinstance(each, CameraInputs) and each.is_offered for each in self._sources)
 
-    def _subscribe(self, kind: type[Event], qos: Any) -> Any:
-        topic, receive = TOPICS[kind], partial(self._receive, kind)
-        return self._node.create_subscription(
-            message_class(topic.type_name), topic.name, receive, qos
+    def set_open(self, is_open: bool) -> None:
+        """What comes while they are not open is dropped."""
+        for source in self._sources:
+            source.is_open = is_open
+
+    def attend(self, now: int) -> None:
+        """Called ten times a second."""
+        chosen = next((source for source in self._sources if source.is_chosen), None)
+        if chosen and len(self._sources) > 1:
+            self._keep_only(chosen)
+        if self._robot:
+            self._robot.attend()
+        for source in self._sources:
+            source.attend()
+            if isinstance(source, CameraInputs) and source.latest_stamp is not None:
+                self._check_clock(source.latest_stamp, now)
+                source.latest_stamp = None
+
+    def awaited(self) -> str:
+        """The topics that must speak before anything can go on."""
+        begun = [each for each in self._sources if any(t.received for t in each.topics)]
+        return " or ".join(
+            names
+            for source in begun or self._sources
+            if (names := " and ".join(topic.name for topic in source.awaited()))
         )
 
-    def _receive(self, kind: type[Event], message: Any) -> None:
-        topic, frame = TOPICS[kind], message.header.frame_id
-        self.received[kind] += 1
-        try:
-            self._mapper.submit(topic.decode(message))
-        except InputError as error:
-            self._problems.reject(topic.name, error)
-            return
-        self._has_camera |= kind is Camera
-        if kind is Keyframe and frame not in ("", self._odom_frame):
-            mismatch = f"odom_frame is {self._odom_frame!r}, not {frame[:60]!r} as in the header"
-            self._problems.warn(topic.name, mismatch)
+    def counts(self) -> dict[str, float]:
+        counts: dict[str, float] = {
+            f"received_{topic.topic.strip('/')}": topic.received for topic in self._topics()
+        }
+        for source in self._sources:
+            counts |= source.counts()
+        return counts
+
+    def _topics(self) -> list[Input]:
+        sources = [*self._sources, self._robot] if self._robot else self._sources
+        return [topic for source in sources for topic in source.topics]
+
+    def _keep_only(self, chosen: CameraInputs | KeyframeInputs) -> None:
+        before, self._sources = self._topics(), [chosen]
+        if isinstance(chosen, KeyframeInputs):
+            self._robot = self.camera = None
+        for topic in set(before) - set(self._topics()):
+            topic.close()
+
+    def _check_clock(self, stamp: int, now: int) -> None:
+        skew = (stamp - now) / SECOND
+        self._skews = self._skews + 1 if abs(skew) > MOST_SKEW else 0
+        if self._skews >= SKEWS_IN_A_ROW:
+            simulated = self._node.get_parameter("use_sim_time").value
+            self._problems.warn(
+                "clock",
+                f"images are stamped {abs(skew):,.1f} s {'after' if skew > 0 else 'before'} the "
+                f"node's time, and use_sim_time is {str(simulated).lower()}: it must be true "
+                "for a bag or a simulator, which must publish /clock",
+            )

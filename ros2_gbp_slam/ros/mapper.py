@@ -1,146 +1,121 @@
-"""The one thread that owns `Slam`. Other threads queue events and read snapshots."""
+"""The one thread that owns the map. Other threads queue its inputs and read snapshots."""
 
 import threading
-import time
 from collections.abc import Callable
-from contextlib import closing
-from enum import Enum
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Protocol
 
 from ros2_gbp_slam.config import Config
-from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.formats.messages import TOPICS
-from ros2_gbp_slam.formats.sequencer import QueueSettings, Sequencer
-from ros2_gbp_slam.graph.events import Event, Observations, stamp_text
+from ros2_gbp_slam.mapping.snapshot import Snapshot
 from ros2_gbp_slam.ros.problems import Problems
-from ros2_gbp_slam.slam import Slam, Snapshot, compile_kernels, compile_tracking
+from ros2_gbp_slam.ros.warmup import compile_camera_kernels
+from ros2_gbp_slam.ros.worker import Job, Worker
+from ros2_gbp_slam.slam import Slam, compile_kernels, compile_tracking
 
 
-class State(Enum):
-    """What the thread is doing."""
+class Session(Protocol):
+    """One kind of input, and the map that it builds."""
 
-    STARTING = "starting"  # Loading or compiling kernels.
-    WORKING = "working"
-    NEEDS_CAMERA = "needs a camera"
-    SETTLED = "settled"  # All that came is in the map, and the map is at rest.
+    @property
+    def slam(self) -> Slam | None: ...
+
+    @property
+    def queued(self) -> int: ...
+
+    def take(self) -> Callable[[], bool] | None:
+        """The work for the next input, which returns whether it changed the map."""
+
+    def follow(self, snapshot: Snapshot, is_settled: bool) -> None:
+        """The map has changed."""
+
+    def reset(self) -> None:
+        """Start an empty map."""
 
 
 class Status(NamedTuple):
     """One consistent view of the thread."""
 
-    state: State
-    snapshot: Snapshot | None
+    is_ready: bool  # The first kernels are compiled or loaded.
+    is_settled: bool  # All that came is in the map, and the map is at rest.
     queued: int
-    event_seconds: float  # Spent so far on events and their iterations.
+    snapshot: Snapshot | None
 
 
-class Mapper:
-    """Gives each keyframe its events and its iterations, and refines the map in between."""
+class Mapper(Worker):
+    """Works through a session's inputs, and refines the map in between."""
 
-    def __init__(
-        self,
-        config: Config,
-        queue: QueueSettings,
-        problems: Problems,
-        on_snapshot: Callable[[Snapshot, bool], None],
-    ) -> None:
-        """`on_snapshot(snapshot, is_settled)` is called on this thread after each step."""
-        self._config, self._problems, self._on_snapshot = config, problems, on_snapshot
-        self._changed = threading.Condition()  # Guards all that follows.
-        self._sequencer = Sequencer(queue)
+    def __init__(self, config: Config, problems: Problems, may_see_images: bool) -> None:
+        super().__init__("mapper")
+        self.session: Session | None = None
+        self.can_track = False  # The front end's kernels are there too.
+        self._config, self._problems, self._may_see_images = config, problems, may_see_images
         self._round_budget: float | None = None
         self._snapshot: Snapshot | None = None
-        self._has_work = False
-        self._event_seconds = 0.0
-        self._stopping = False
-        # Daemons, because a compilation cannot be interrupted.
-        self._thread = threading.Thread(target=self._run, name="mapper", daemon=True)
-        self._compiler = threading.Thread(target=compile_kernels, name="compiler", daemon=True)
+        self._is_ready = self._is_busy = self._is_moving = False
+        self._compiler = threading.Thread(target=self._compile, name="compiler", daemon=True)
 
-    def start(self) -> None:
-        """Events may be submitted while the thread compiles."""
-        self._thread.start()
-
-    @property
-    def is_alive(self) -> bool:
-        """False after `stop`, or after an unexpected exception."""
-        return self._thread.is_alive()
-
-    def submit(self, event: Event) -> None:
-        """Queue an event, or raise InputError if the queue is full."""
-        with self._changed:
-            self._sequencer.put(event, time.monotonic())
-            self._changed.notify()
+    def choose(self, session: Session) -> bool:
+        """The first session to ask is the one. Returns whether that is this one."""
+        self.session = self.session or session
+        return self.session is session
 
     def request_round(self, seconds: float) -> None:
         """Ask for GBP within a time budget, unless the map is at rest."""
-        with self._changed:
+        with self.inbox():  # It also wakes the thread for inputs whose wait has run out.
             self._round_budget = seconds
-            self._changed.notify()
 
     def status(self) -> Status:
         """Safe to call from any thread."""
         with self._changed:
-            queued = len(self._sequencer)
-            if self._snapshot is None:
-                state = State.STARTING
-            elif self._sequencer.needs_camera:
-                state = State.NEEDS_CAMERA
-            else:
-                state = State.WORKING if self._has_work or queued else State.SETTLED
-            return Status(state, self._snapshot, queued, self._event_seconds)
+            queued = self.session.queued if self.session else 0
+            is_settled = self._is_ready and not (self._is_busy or self._is_moving or queued)
+            return Status(self._is_ready, is_settled, queued, self._snapshot)
 
     def stop(self, timeout: float) -> bool:
-        """Whether the threads ended in time."""
-        with self._changed:
-            self._stopping = True
-            self._changed.notify()
-        self._thread.join(timeout)
+        has_stopped = super().stop(timeout)
         if self._compiler.is_alive():
             self._compiler.join(timeout)
-        return not (self._thread.is_alive() or self._compiler.is_alive())
+        return has_stopped and not self._compiler.is_alive()
+
+    def share(self, is_moving: bool = True) -> None:
+        """Show the other threads the map as it now is. Only on this thread."""
+        assert self.session is not None
+        slam = self.session.slam
+        snapshot = (slam or Slam()).snapshot()
+        for notice in slam.take_notices() if slam else []:
+            self._problems.warn("map", notice)
+        is_moving = is_moving and slam is not None
+        self.session.follow(snapshot, not is_moving)
+        with self._changed:
+            self._snapshot, self._is_moving = snapshot, is_moving
 
     def _run(self) -> None:
-        compile_tracking()
+        compile_tracking(self._config)
         self._compiler.start()  # The loop solver's kernels need not delay the first pose.
-        with closing(Slam(config=self._config, background=True)) as slam:
-            self._share(slam, has_work=False)
-            while job := self._next_job():
-                events, budget = job
-                start = time.perf_counter()
-                for event in events:
-                    self._add(slam, event)
-                has_work = slam.step(budget)
-                self._share(slam, has_work, time.perf_counter() - start if events else 0.0)
+        self._is_ready = True
+        super()._run()
+        if self.session and self.session.slam:
+            self.session.slam.close()
 
-    def _next_job(self) -> tuple[list[Event], float | None] | None:
-        """Events, which get a fixed count of iterations as they do offline, or a timed round."""
-        with self._changed:
-            while not self._stopping:
-                if events := self._sequencer.take(time.monotonic()):
-                    self._has_work = True
-                    return events, None
-                budget, self._round_budget = self._round_budget, None
-                if budget and self._has_work:
-                    return [], budget
-                self._changed.wait()
-        return None
+    def _compile(self) -> None:
+        compile_kernels(config=self._config)
+        has_keyframes = self.session and self.session.slam  # A camera's comes after this.
+        if self._may_see_images and not (self._stopping or has_keyframes):
+            compile_camera_kernels()
+        self.can_track = True
 
-    def _add(self, slam: Slam, event: Event) -> None:
-        try:
-            slam.add(event)
-        except InputError as error:
-            self._problems.reject(TOPICS[type(event)].name, error)
-            return
-        if isinstance(event, Observations) and not self._sequencer.has_released(event.stamp):
-            unknown = f"the keyframe {stamp_text(event.stamp)} is unknown"
-            self._problems.warn(TOPICS[Observations].name, f"{unknown}; its landmarks are held")
+    def _take(self) -> Job | None:
+        work = self.session.take() if self.session else None
+        self._is_busy = work is not None
+        if work:
+            return partial(self._advance, work)
+        budget, self._round_budget = self._round_budget, None
+        slam = self.session.slam if self.session else None
+        return partial(self._refine, slam, budget) if slam and budget and self._is_moving else None
 
-    def _share(self, slam: Slam, has_work: bool, event_seconds: float = 0.0) -> None:
-        snapshot = slam.snapshot()
-        for notice in slam.take_notices():
-            self._problems.warn("map", notice)
-        self._on_snapshot(snapshot, not has_work)
-        with self._changed:
-            self._snapshot, self._has_work = snapshot, has_work
-            self._event_seconds += event_seconds
+    def _advance(self, work: Callable[[], bool]) -> None:
+        if work():
+            self.share()
+
+    def _refine(self, slam: Slam, seconds: float) -> None:
+        self.share(slam.step(seconds))

@@ -10,6 +10,7 @@ import rclpy
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.messages import TOPICS, Encoder
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.graph.events import Event
@@ -23,6 +24,16 @@ def message_class(type_name: str) -> Any:
     """The class for a name such as `nav_msgs/msg/Odometry`."""
     package, _, name = type_name.split("/")
     return getattr(import_module(f"{package}.msg"), name)
+
+
+def optional_message_class(type_name: str, remedy: str) -> Any:
+    """For a package that has no wheel. `remedy` is the setting that does without it."""
+    try:
+        return message_class(type_name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"the ROS package {error.name} is missing: see docs/install.md, or set {remedy}"
+        ) from error
 
 
 @contextmanager

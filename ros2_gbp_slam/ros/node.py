@@ -1,69 +1,83 @@
-"""The SLAM node. It only wires inputs, the mapper's thread and outputs together."""
+"""The SLAM node: a lifecycle around the pipeline. It starts itself unless it is managed."""
 
-from collections.abc import Callable
+import traceback
 from typing import Any
 
-from rclpy.clock import Clock, ClockType
-from rclpy.node import Node
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from rosgraph_msgs.msg import Clock
 
-from ros2_gbp_slam.config import Config
-from ros2_gbp_slam.formats.sequencer import QueueSettings
-from ros2_gbp_slam.ros.diagnostics import Diagnostics
-from ros2_gbp_slam.ros.inputs import Inputs
-from ros2_gbp_slam.ros.mapper import Mapper, State
-from ros2_gbp_slam.ros.outputs import MapOutput, PoseOutput
-from ros2_gbp_slam.ros.parameters import declare_settings
-from ros2_gbp_slam.ros.problems import Problems
+from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.ros.parameters import Parameters
+from ros2_gbp_slam.ros.pipeline import Pipeline
+from ros2_gbp_slam.ros.services import Services
 from ros2_gbp_slam.ros.settings import NodeSettings
-from ros2_gbp_slam.ros.transforms import Transforms
 
-HOUSEKEEPING_PERIOD = 0.1
+CLEANUP_TIMEOUT = 1.0
+_KINDS = "timer", "subscription", "service", "publisher"
 
 
-class SlamNode(Node):  # type: ignore[misc]
+class SlamNode(LifecycleNode):  # type: ignore[misc]
     """Spin it with a SingleThreadedExecutor."""
 
     def __init__(self, **options: Any) -> None:
         """`options` are those of rclpy's `Node`."""
         super().__init__("slam", **options)
-        config = declare_settings(self, Config)
-        queue = declare_settings(self, QueueSettings)
-        settings = declare_settings(self, NodeSettings)
-
-        problems = Problems(self.get_logger().warning)
-        pose = PoseOutput(self, settings.map_frame)
-        self._map = MapOutput(self, settings)
-        self.mapper = Mapper(config, queue, problems, pose.follow)
-        self._inputs = Inputs(self, self.mapper, problems, settings.odom_frame)
-        self._diagnostics = Diagnostics(self, self._inputs, problems)
-
-        self._every(settings.round_period, lambda: self.mapper.request_round(settings.round_budget))
-        self._every(settings.map_publish_period, self._publish_map)
-        self._every(HOUSEKEEPING_PERIOD, self._keep_house)
-        if period := settings.transform_publish_period:
-            transforms = Transforms(self, settings)
-            self._every(period, lambda: transforms.publish(self.mapper.status().snapshot))
-        self.mapper.start()
+        self.settings = Parameters(self)
+        self.pipeline: Pipeline | None = None
+        self._lasting = self._entities()
+        self._have_threads_ended = True
+        if not self.settings[NodeSettings].use_lifecycle_manager:
+            self._configure()  # Outside the transition, which would swallow an error.
+            self.trigger_configure()
+            self.trigger_activate()
 
     @property
     def is_alive(self) -> bool:
-        """False once a thread has ended on an unexpected exception."""
-        return self.mapper.is_alive
+        return self.pipeline is None or self.pipeline.is_alive
 
     def stop(self, timeout: float) -> bool:
-        """End the threads. Returns whether they ended in time."""
-        return self.mapper.stop(timeout)
+        """Save the map and end the threads. Returns whether they ended in time."""
+        pipeline, self.pipeline = self.pipeline, None
+        if pipeline:
+            self._have_threads_ended &= pipeline.stop(timeout)
+        self.settings.is_in_use = False
+        return self._have_threads_ended
 
-    def _publish_map(self) -> None:
-        self._map.publish(self.mapper.status().snapshot)
+    def on_configure(self, state: object) -> Any:
+        try:
+            self._configure()
+        except Exception as error:
+            cause = str(error) if isinstance(error, InputError) else traceback.format_exc()
+            self.get_logger().error(cause)
+            self.on_cleanup(state)
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
 
-    def _keep_house(self) -> None:
-        self._inputs.match_camera_publishers()
-        status = self.mapper.status()
-        if status.state is State.SETTLED and not self._map.is_current(status.snapshot):
-            status = status._replace(state=State.WORKING)  # "Settled" promises the final map.
-        self._diagnostics.publish(status)
+    def on_activate(self, state: object) -> Any:
+        assert self.pipeline is not None
+        self.pipeline.set_active(True)
+        return TransitionCallbackReturn.SUCCESS
 
-    def _every(self, period: float, callback: Callable[[], None]) -> None:
-        """On wall time, so that work goes on when a bag's clock has stopped."""
-        self.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+    def on_deactivate(self, state: object) -> Any:
+        assert self.pipeline is not None
+        self.pipeline.set_active(False)
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, state: object) -> Any:
+        self.stop(CLEANUP_TIMEOUT)
+        for kind, entity in self._entities() - self._lasting:
+            getattr(self, f"destroy_{kind}")(entity)
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_cleanup
+
+    def _configure(self) -> None:
+        if self.pipeline is None:
+            self.pipeline = Pipeline(self, self.settings)
+            Services(self, self.pipeline, self.settings)
+            self.settings.is_in_use = True
+
+    def _entities(self) -> set[tuple[str, Any]]:
+        """The subscription to /clock is rclpy's, and comes and goes with use_sim_time."""
+        found = {(kind, entity) for kind in _KINDS for entity in getattr(self, f"{kind}s")}
+        return {pair for pair in found if getattr(pair[1], "msg_type", None) is not Clock}

@@ -10,18 +10,27 @@ os.environ["ROS_DOMAIN_ID"] = str(50 + os.getpid() % 50)  # Away from a robot on
 
 
 @pytest.fixture(autouse=True)
-def _impatient(monkeypatch):
-    """The fixtures below fill the kernel cache, so a node that is slow to answer has failed."""
+def _impatient(monkeypatch, _compiled):
+    """The kernel cache is full, so a node that is slow to answer has failed."""
     if find_spec("rclpy"):
         monkeypatch.setattr("ros2_gbp_slam.ros.client.PATIENCE", 60.0)
+        monkeypatch.setattr("ros2_gbp_slam.ros.diagnostics.PERIOD", 0.0)
+
+
+@pytest.fixture(scope="session")
+def _compiled():
+    if find_spec("rclpy"):
+        from ros2_gbp_slam.ros.warmup import compile_camera_kernels
+        from ros2_gbp_slam.slam import compile_kernels
+
+        compile_kernels()
+        compile_camera_kernels()
 
 
 @pytest.fixture(scope="session")
 def drive():
     from ros2_gbp_slam.simulation.drive import simulate_drive
-    from ros2_gbp_slam.slam import compile_kernels
 
-    compile_kernels()
     return simulate_drive(60, features=60)
 
 

@@ -4,13 +4,20 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
 
 from ros2_gbp_slam.ros.client import NodeClient, new_namespace, ros_arguments
-from ros2_gbp_slam.ros.messages import DEEP, temporary_node
+from ros2_gbp_slam.ros.messages import temporary_node
 from ros2_gbp_slam.ros.node import SlamNode
 
-QUICK = {"transform_publish_period": 0, "map_publish_period": 0.05, "round_period": 0.01}
+QUICK = {
+    "input": "keyframes",
+    "transform_publish_period": 0,
+    "map_publish_period": 0.05,
+    "round_period": 0.01,
+}
 
 
 class Neighbour(NodeClient):
@@ -35,7 +42,7 @@ def node_here(parameters, arguments=()):
 
         def spin():
             while not stop.is_set():
-                executor.spin_once()
+                executor.spin_once(timeout_sec=0.1)
 
         spinning = pool.submit(spin)
         try:
@@ -47,9 +54,6 @@ def node_here(parameters, arguments=()):
             slam.destroy_node()
 
 
-def listen(client, kind, topic, qos=DEEP):
-    """The list to which messages on `topic` are added while the client spins."""
-    messages = []
-    client.node.create_subscription(kind, topic, messages.append, qos)
-    client.wait_until(lambda: client.node.count_publishers(topic), f"advertise {topic}")
-    return messages
+def set_parameter(client, name, value):
+    message = Parameter(name, value=value).to_parameter_msg()
+    return client.call(SetParameters, "set_parameters", parameters=[message]).results[0]

@@ -7,8 +7,12 @@ import pytest
 
 pytest.importorskip("rclpy")
 
+from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.graph.events import Loop
-from ros2_gbp_slam.ros.demo import run_through_node
+from ros2_gbp_slam.ros.demo import run_through_node, track_through_node
+from ros2_gbp_slam.simulation.filming import film
+from ros2_gbp_slam.simulation.panels import distances_to
+from ros2_gbp_slam.simulation.stages import room
 
 LISTENERS = """
 import os
@@ -34,6 +38,22 @@ def test_the_demo_shows_the_map_before_and_after_its_loop(drive, offline):
     np.testing.assert_allclose(result.after[:, :3], after.poses[:, :3], atol=0.01)
     assert result.points.shape == after.points.shape
     assert counted[-1] == (drive.keyframe_count, drive.keyframe_count)
+
+
+def test_the_demo_tours_a_room_from_images():
+    stage, notes = room(laps=0.15), []
+    sequence = film(stage, size=(320, 240), rate=15)
+    tour = track_through_node(sequence, note=notes.append)
+    stamps, truth = sequence.ground_truth
+    expected = se3.between(truth[0], truth[np.searchsorted(stamps, tour.final.stamps)])
+    assert len(expected) > 3
+    for poses in tour.live.poses, tour.final.poses:
+        np.testing.assert_allclose(poses[:, :3], expected[:, :3], atol=0.03)
+    points = se3.transform_points(truth[0], tour.points[::50])
+    assert np.median(distances_to(stage.panels, points)) < 0.02
+    assert tour.counts["frames"] == sequence.frame_count
+    assert tour.tracks.shape == (240, 320, 3)
+    assert "node: ready" in notes
 
 
 def test_the_demo_listens_on_loopback_without_help_from_the_environment():

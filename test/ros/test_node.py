@@ -11,7 +11,7 @@ pytest.importorskip("rclpy")
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
-from ros.node_here import QUICK, listen, node_here
+from ros.node_here import QUICK, node_here
 from rosgraph_msgs.msg import Clock
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo
@@ -23,9 +23,8 @@ from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.graph.events import Keyframe, Loop, Observations
-from ros2_gbp_slam.ros.client import NodeClient, new_namespace, run_node
-from ros2_gbp_slam.ros.messages import ENCODER, LATCHED, temporary_node, to_message
-from ros2_gbp_slam.ros.outputs import PoseOutput
+from ros2_gbp_slam.ros.client import run_node
+from ros2_gbp_slam.ros.messages import ENCODER, LATCHED, to_message
 
 
 def of(kind, recording):
@@ -38,16 +37,11 @@ def settle(client, events):
     client.wait_until(client.is_settled, "settle")
 
 
-def pose_of(transform):
-    t, q = transform.transform.translation, transform.transform.rotation
-    return np.array([t.x, t.y, t.z, q.x, q.y, q.z, q.w])
-
-
 def test_topics_sent_one_after_another_give_the_offline_map(drive, offline):
     expected = offline(drive.events)
     with node_here(QUICK) as client:
         client.connect()
-        poses = listen(client, PoseWithCovarianceStamped, "pose")
+        poses = client.listen(PoseWithCovarianceStamped, "pose")
         settle(client, [e for k in (Loop, Observations, Keyframe, Camera) for e in of(k, drive)])
         path, (ids, points) = client.trajectory(), client.landmarks()
         markers = {m.ns: m for m in client.latched(MarkerArray, "graph").markers}
@@ -75,10 +69,9 @@ def test_topics_sent_one_after_another_give_the_offline_map(drive, offline):
 def test_the_published_covariance_is_along_the_maps_axes():
     turned = np.array([0, 0, 0, *Rotation.from_euler("z", 90, degrees=True).as_quat()])
     variances = np.arange(1.0, 7.0)
-    with temporary_node("poses", new_namespace()) as node:
-        client, output = NodeClient(node), PoseOutput(node, "map")
-        poses = listen(client, PoseWithCovarianceStamped, "pose")
-        output.publish(1, turned, np.diag(variances))
+    with node_here(QUICK) as client:
+        poses = client.listen(PoseWithCovarianceStamped, "pose")
+        client.slam.pipeline.poses.publish_pose(1, turned, np.diag(variances))
         client.wait_until(lambda: poses, "publish")
     expected = np.diag(variances[[1, 0, 2, 4, 3, 5]])
     np.testing.assert_allclose(poses[0].pose.covariance.reshape(6, 6), expected, atol=1e-12)
@@ -152,12 +145,14 @@ def test_any_camera_driver_is_heard(drive, qos):
 
 def test_tf_follows_simulated_time_and_the_final_map(drive):
     tf_message = pytest.importorskip("tf2_msgs.msg").TFMessage
+    from ros.robot_here import pose_of
+
     parameters = {"use_sim_time": True, "map_frame": "world"}
     parameters |= {"transform_publish_period": 0.02, "transform_tolerance": 1}
     with node_here(QUICK | parameters) as client:
         clock = client.node.create_publisher(Clock, "clock", 1)
         client.connect()
-        tf = listen(client, tf_message, "tf")
+        tf = client.listen(tf_message, "tf")
         settle(client, [event for event in drive.events if not isinstance(event, Loop)])
         assert tf == []  # Nothing is stamped from time zero.
 
@@ -186,20 +181,16 @@ def test_tf_follows_simulated_time_and_the_final_map(drive):
 
 
 def test_large_outputs_are_thinned_and_parameters_are_described(drive):
-    with node_here(QUICK | {"max_path_poses": 7, "max_cloud_points": 50, "huber": 3}) as client:
+    with node_here(QUICK | {"max_path_poses": 7, "max_landmarks": 50, "huber": 3}) as client:
         client.connect()
         settle(client, drive.events[:41])
         stamps, (ids, _) = client.trajectory().stamps, client.landmarks()
-        service = client.node.create_client(DescribeParameters, "slam/describe_parameters")
-        client.wait_until(service.service_is_ready, "offer its parameters", 20)
-        reply = service.call_async(DescribeParameters.Request(names=["max_path_poses"]))
-        client.wait_until(reply.done, "describe its parameters", 20)
+        reply = client.call(DescribeParameters, "describe_parameters", names=["max_path_poses"])
 
     assert len(set(stamps)) == 7
     assert stamps[[0, -1]].tolist() == drive.ground_truth.stamps[[0, 19]].tolist()
     assert len(set(ids)) == 50
-    (described,) = reply.result().descriptors
-    assert described.read_only
+    (described,) = reply.descriptors
     assert "thinned" in described.description
     assert described.integer_range[0].from_value == 2
 

@@ -17,9 +17,9 @@ from ros2_gbp_slam.formats.bag_files import open_bag
 from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.ros.client import run_node
+from ros2_gbp_slam.ros.keyframe_session import map_T_upright
 from ros2_gbp_slam.ros.messages import DEEP
 from ros2_gbp_slam.ros.player import play_bag
-from ros2_gbp_slam.ros.transforms import map_T_upright
 
 
 def test_a_bag_that_starts_before_the_node_loses_nothing(tmp_path, drive, offline):

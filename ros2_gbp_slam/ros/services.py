@@ -1,0 +1,64 @@
+"""The node's services. Each waits for its thread without holding up tf or the inputs."""
+
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, TypeVar
+
+import rclpy.task
+from nav_msgs.srv import GetMap
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.node import Node
+from std_srvs.srv import Trigger
+
+from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.ros.parameters import Parameters
+from ros2_gbp_slam.ros.pipeline import Pipeline
+
+Result = TypeVar("Result")
+
+
+class Services:
+    """They are served one at a time."""
+
+    def __init__(self, node: Node, pipeline: Pipeline, parameters: Parameters) -> None:
+        self._node, self._pipeline, self._parameters = node, pipeline, parameters
+        self._group = MutuallyExclusiveCallbackGroup()
+        self._trigger("reset", self._reset)
+        self._trigger("pause", partial(self._pause, True))
+        self._trigger("resume", partial(self._pause, False))
+        self._serve(GetMap, "dynamic_map", self._get_grid)
+
+    async def _reset(self) -> str:
+        await self._result(self._pipeline.mapper.call(self._pipeline.reset))
+        return "the map is empty"
+
+    async def _pause(self, is_paused: bool) -> str:
+        self._pipeline.set_paused(is_paused)
+        return "paused" if is_paused else "resumed"
+
+    async def _get_grid(self, request: Any, response: Any) -> Any:
+        maps = self._pipeline.maps
+        response.map = maps.outputs.grid_message(await self._result(maps.call(maps.grid)))
+        return response
+
+    def _trigger(self, name: str, act: Callable[[], Awaitable[str]]) -> None:
+        async def serve(request: Any, response: Any) -> Any:
+            try:
+                response.message, response.success = await act(), True
+            except InputError as error:
+                response.message = str(error)
+            self._node.get_logger().info(f"{name}: {response.message}")
+            return response
+
+        self._serve(Trigger, name, serve)
+
+    def _serve(self, kind: Any, name: str, serve: Callable[[Any, Any], Awaitable[Any]]) -> None:
+        self._node.create_service(kind, f"~/{name}", serve, callback_group=self._group)
+
+    async def _result(self, future: "Future[Result]") -> Result:
+        done = rclpy.task.Future(executor=self._node.executor)
+        done.add_done_callback(lambda _: None)  # Scheduling it wakes the executor.
+        future.add_done_callback(done.set_result)
+        await done
+        return future.result()

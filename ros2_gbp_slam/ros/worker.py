@@ -1,0 +1,76 @@
+"""A thread that owns something. Other threads hand it inputs and ask it for favours."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import TypeVar
+
+Result = TypeVar("Result")
+Job = Callable[[], object]
+
+
+class Worker(ABC):
+    """Does one job at a time, favours first."""
+
+    def __init__(self, name: str, patience: float | None = None) -> None:
+        """With `patience`, it looks for a job after that many seconds even if nothing came."""
+        self._changed = threading.Condition()  # Guards all that other threads see.
+        self._favours: deque[Job] = deque()
+        self._patience, self._stopping = patience, False
+        # A daemon, because a compilation cannot be interrupted.
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    @property
+    def is_alive(self) -> bool:
+        """False after `stop`, or after an unexpected exception."""
+        return self._thread.is_alive()
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self, timeout: float) -> bool:
+        """Whether the thread ended in time."""
+        with self.inbox():
+            self._stopping = True
+        self._thread.join(timeout)
+        return not self.is_alive
+
+    @contextmanager
+    def inbox(self) -> Iterator[None]:
+        """Change what the thread takes its jobs from, and wake it."""
+        with self._changed:
+            yield
+            self._changed.notify()
+
+    def call(self, favour: Callable[[], Result]) -> "Future[Result]":
+        """Run it on the thread, between two jobs."""
+        future: Future[Result] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(favour())
+            except Exception as error:  # It is raised again in whoever asked.
+                future.set_exception(error)
+
+        with self.inbox():
+            self._favours.append(run)
+        return future
+
+    @abstractmethod
+    def _take(self) -> Job | None:
+        """The next job, if there is one. Called with the lock held."""
+
+    def _run(self) -> None:
+        while job := self._next_job():
+            job()
+
+    def _next_job(self) -> Job | None:
+        with self._changed:
+            while not self._stopping:
+                if job := self._favours.popleft() if self._favours else self._take():
+                    return job
+                self._changed.wait(self._patience)
+        return None
