@@ -21,12 +21,12 @@ from unittest.mock import patch
 
 import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
-from ros2_gbp_slam.formats.bag_files import open_bag
-from ros2_gbp_slam.formats.image_bag_writer import write_image_bag
 from tf2_msgs.msg import TFMessage
 
 from ros2_gbp_slam.formats.bag import read_bag, write_bag
+from ros2_gbp_slam.formats.bag_files import open_bag
 from ros2_gbp_slam.formats.folders import read_folder
+from ros2_gbp_slam.formats.image_bag_writer import write_image_bag
 from ros2_gbp_slam.formats.messages import decode_pose, decode_stamp
 from ros2_gbp_slam.formats.recording import ImageSequence, Trajectory, nearest_stamps
 from ros2_gbp_slam.formats.stereo_tracks import read_stereo_tracks

@@ -99,7 +99,10 @@ def main() -> None:
     )
     pairs = [each for each in matches(frames) if transfer_error(camera, reference, [each]) < FALSE]
     judge = adjusted(camera, reference, pairs)
-    sure = np.bincount([each for pair in pairs for each in pair[:2]], minlength=len(frames)) >= LEAST_PAIRS
+    sure = (
+        np.bincount([each for pair in pairs for each in pair[:2]], minlength=len(frames))
+        >= LEAST_PAIRS
+    )
 
     def apart(a: Floats, b: Floats) -> str:
         return f"{100 * aligned_error(a[sure, :3], b[sure, :3]):.1f}"

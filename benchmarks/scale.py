@@ -19,11 +19,10 @@ from pathlib import Path
 
 import numpy as np
 import rclpy
-
 from reporting import Row, ms, print_table, times
+
 from ros2_gbp_slam import Camera, Keyframe, Slam, simulate_drive
 from ros2_gbp_slam.formats.trajectory import read_trajectory
-from ros2_gbp_slam.ros.outputs import MapOutput, PoseOutput
 from ros2_gbp_slam.ros.settings import NodeSettings
 from ros2_gbp_slam.slam import compile_kernels
 

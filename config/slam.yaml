@@ -3,6 +3,12 @@
   ros__parameters:
 
     ## Changed at any time
+    # In localization the map neither grows nor moves, and its file is left alone.
+    mode: "mapping"
+    # The map to continue, or to create. Without one, each run saves its own under ~/.ros.
+    map_file_name: ""
+    # Seconds between saves of a map that has changed. 0 to save only on request.
+    save_period: 60.0
     # Seconds that a frame may wait before the node skips to the newest.
     max_frame_delay: 0.15
     # Seconds that a round of GBP may take.

@@ -1,5 +1,7 @@
 """The SLAM node for a live robot, or with `bag:=PATH` for a bag on simulated time."""
 
+import json
+import subprocess
 from pathlib import Path
 
 import yaml
@@ -74,6 +76,15 @@ def overrides(context):
     return preset["topics"] | topics, preset["parameters"] | parameters
 
 
+def bag_topics(context, bag):
+    """Asked of the command, because launch may run in a Python that cannot read bags."""
+    command = [ExecutableInPackage("gbp-slam", PACKAGE).perform(context), "topics", "--json"]
+    found = subprocess.run([*command, "--", bag], capture_output=True, text=True, check=False)
+    if found.returncode:
+        raise ValueError(found.stderr.strip().removeprefix("error: "))
+    return json.loads(found.stdout)
+
+
 def after_playing(event, context):
     """The map stays up when the bag ends, but a bag that cannot be played ends the launch."""
     if context.is_shutdown:
@@ -88,6 +99,8 @@ def processes(context):
     if not Path(file).is_file():  # launch_ros would only warn, and run on the defaults.
         raise FileNotFoundError(f"params_file {file} does not exist")
     (topics, parameters), namespace = overrides(context), LaunchConfiguration("namespace")
+    if bag and not any("image" in name for name in topics):
+        topics = bag_topics(context, bag) | topics
     node = Node(
         package=PACKAGE,
         executable="slam_node",

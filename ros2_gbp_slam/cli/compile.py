@@ -49,12 +49,14 @@ def _compile_images(progress: Callable[[str], None]) -> None:
 
 def _compile_adjustment(progress: Callable[[str], None]) -> None:
     from ros2_gbp_slam.adjust import adjust_bundle
+    from ros2_gbp_slam.incremental import adjust_incrementally
     from ros2_gbp_slam.simulation.scene import simulate_bundle
 
     progress("bundle adjustment")
     bundle, _ = simulate_bundle(keyframes=5, landmarks=100, wrong_share=0.05)
     for robust in False, True:
         adjust_bundle(bundle, robust=robust)
+    adjust_incrementally(bundle)
 
 
 def _compile_pose_graphs(progress: Callable[[str], None]) -> None:

@@ -1,5 +1,6 @@
 """`gbp-slam demo`: a simulated loop, before and after it closes."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -30,7 +31,7 @@ def demo(
         int | None, typer.Option(min=50, max=20_000, help="The drive, with this many, 1 m apart.")
     ] = None,
     ros: Annotated[
-        bool, typer.Option("--ros", help="The drive, through the real node, on localhost only.")
+        bool, typer.Option("--ros", help="Through the real node, on localhost only.")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="Picks the world and the noise.")] = 0,
     as_json: AsJson = False,
@@ -39,8 +40,8 @@ def demo(
     check_output(output)
     if bag is not None:
         check_new_folder(bag)
-    is_drive = drive or ros or keyframes
-    result = _drive(keyframes or DRIVE_KEYFRAMES, seed, ros, bag) if is_drive else _room(seed, bag)
+    count = keyframes or DRIVE_KEYFRAMES
+    result = _drive(count, seed, ros, bag) if drive or keyframes else _room(seed, ros, bag)
     result.draw(output)
     if as_json:
         print_json(result.report())
@@ -48,12 +49,14 @@ def demo(
         print_summary(result.summary() | {"Wrote": f"{output} and {bag}" if bag else output})
 
 
-def _room(seed: int, bag: Path | None) -> "RoomTour":
+def _room(seed: int, ros: bool, bag: Path | None) -> "RoomTour":
     with progress_bar("Mapping") as update:
         from ros2_gbp_slam.cli.room import RoomTour, demo_room, track_offline
+        from ros2_gbp_slam.ros.demo import track_through_node
 
         sequence = demo_room(seed)
-        tour = RoomTour(sequence, track_offline(sequence, update))
+        track = partial(track_through_node, note=note) if ros else track_offline
+        tour = RoomTour(sequence, track(sequence, update))
         if bag is not None:
             from ros2_gbp_slam.formats.image_bag_writer import write_image_bag
 

@@ -18,6 +18,7 @@ from ros2_gbp_slam.cli.play import play
 from ros2_gbp_slam.cli.profile import profile
 from ros2_gbp_slam.cli.run import run
 from ros2_gbp_slam.cli.terminal import note
+from ros2_gbp_slam.cli.topics import topics
 from ros2_gbp_slam.errors import InputError
 
 INTERRUPTED = 130
@@ -34,6 +35,7 @@ app.command()(demo)
 app.command()(run)
 app.command()(convert)
 app.command()(play)
+app.command()(topics)
 app.command()(ba)
 app.command()(pgo)
 app.command()(profile)

@@ -9,6 +9,7 @@ from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.recording import Trajectory
 from ros2_gbp_slam.graph.events import Event, Keyframe
+from ros2_gbp_slam.graph.saved import SavedMap
 from ros2_gbp_slam.slam import Slam
 
 
@@ -17,8 +18,8 @@ class Replay:
 
     unit, given = "keyframe", "Odometry"
 
-    def __init__(self, config: Config, rejected: list[str]) -> None:
-        self.slam = Slam(config=config)
+    def __init__(self, config: Config, rejected: list[str], saved: SavedMap | None = None) -> None:
+        self.slam = Slam(config=config, saved=saved)
         self.keyframes: list[Keyframe] = []
         self.seconds: list[float] = []  # For each keyframe.
         self.finish_seconds = 0.0
@@ -37,10 +38,12 @@ class Replay:
 
     def trajectories(self) -> tuple[Trajectory, Trajectory]:
         """The keyframes' poses as they now stand, and as they were given."""
-        snapshot = self.slam.snapshot()
-        given = {keyframe.stamp: keyframe.pose for keyframe in self.keyframes}
-        poses = np.array([given[stamp] for stamp in snapshot.stamps.tolist()])
-        return Trajectory(snapshot.stamps, snapshot.poses), Trajectory(snapshot.stamps, poses)
+        stamps = np.array([keyframe.stamp for keyframe in self.keyframes])
+        given = np.array([keyframe.pose for keyframe in self.keyframes])
+        return Trajectory(stamps, self.slam.poses(stamps)), Trajectory(stamps, given)
+
+    def save(self) -> SavedMap | None:
+        return self.slam.save()
 
     def _add(self, event: Event) -> None:
         """As in the node, an event that does not fit is rejected and the run goes on."""

@@ -15,6 +15,7 @@ from ros2_gbp_slam.cli.tracking import Tracking
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.atomic import atomic_file, write_text
 from ros2_gbp_slam.formats.grid_files import write_grid
+from ros2_gbp_slam.formats.map_file import write_map
 from ros2_gbp_slam.formats.ply import write_coloured_ply, write_ply
 from ros2_gbp_slam.formats.recording import Trajectory
 from ros2_gbp_slam.formats.trajectory import write_trajectory
@@ -97,13 +98,16 @@ class Results:
 
     def _writers(self) -> Writers:
         report = json.dumps(self.report(), indent=2, allow_nan=False) + "\n"
-        return {
+        writers: Writers = {
             "trajectory.tum": lambda path: write_trajectory(path, self.trajectory),
             "map.ply": lambda path: write_ply(
                 path, self.snapshot.landmark_ids, self.snapshot.points
             ),
             "report.json": lambda path: write_text(path, report),
         }
+        if saved := self.run.save():
+            writers["map.gbp"] = lambda path: write_map(path, saved)
+        return writers
 
     def _write_last(self, folder: Path) -> list[str]:
         return []

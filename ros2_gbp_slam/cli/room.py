@@ -1,12 +1,9 @@
 """The demo from images: a camera circles in a rendered room, drifts, and closes the loop."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
 
 from ros2_gbp_slam.cli import plots
 from ros2_gbp_slam.cli.cloud_view import CloudView
@@ -15,7 +12,7 @@ from ros2_gbp_slam.cli.settings import Settings
 from ros2_gbp_slam.formats.recording import ImageSequence, Trajectory
 from ros2_gbp_slam.frontend.overlay import draw_tracks
 from ros2_gbp_slam.geometry import se3
-from ros2_gbp_slam.geometry.matrices import Floats
+from ros2_gbp_slam.ros.demo import Tour
 from ros2_gbp_slam.simulation.accuracy import measure_accuracy
 from ros2_gbp_slam.simulation.filming import film
 from ros2_gbp_slam.simulation.stages import room
@@ -27,18 +24,6 @@ _NEAR_WALLS = -3.85, -2.85  # The picture leaves out what lies before this x or 
 def demo_room(seed: int) -> ImageSequence:
     """A small and noisy camera, so that there is some drift to see after one lap."""
     return film(room(seed), size=(320, 240), rate=20, noise=2.0, seed=seed)
-
-
-class Tour(NamedTuple):
-    """What became of a camera's frames, in the first one's optical frame."""
-
-    live: Trajectory
-    final: Trajectory
-    points: Floats
-    colours: NDArray[np.uint8]  # Red, green, blue.
-    tracks: NDArray[np.uint8]  # One debug image, BGR.
-    first_loop: int | None  # When it closed.
-    counts: Mapping[str, float]
 
 
 def track_offline(sequence: ImageSequence, update: Update) -> Tour:

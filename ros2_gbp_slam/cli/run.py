@@ -28,6 +28,12 @@ def run(
     ground_truth: GroundTruth = None,
     camera: CameraOption = None,
     topics: Topics = None,
+    map_file: Annotated[
+        Path | None, typer.Option("--map", metavar="FILE", help="A saved map to continue.")
+    ] = None,
+    localise: Annotated[
+        bool, typer.Option("--localise", "--localize", help="Find poses in --map, and add nothing.")
+    ] = False,
     solver: Annotated[
         Literal["gbp", "cgnr"] | None,
         typer.Option(help="Belief propagation (the default), or CGNR on a sliding window."),
@@ -37,18 +43,24 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run SLAM on a recording or a data set, without ROS."""
-    with progress_bar("Mapping") as update:
+    if localise and map_file is None:
+        raise typer.BadParameter("it needs --map FILE", param_hint="--localise")
+    with progress_bar("Localising" if localise else "Mapping") as update:
         from ros2_gbp_slam.cli.offline import run_offline
         from ros2_gbp_slam.cli.recordings import Input
         from ros2_gbp_slam.cli.settings import settings_from
         from ros2_gbp_slam.cli.timing import announce_compiling
+        from ros2_gbp_slam.formats.map_file import check_map_output, read_map
 
         settings = settings_from([*(assignments or []), *([f"solver={solver}"] if solver else [])])
         given = Input(source, ground_truth, camera, topics or [])
         for name in OUTPUTS:
             check_output(output / name, given.files())
+        saved = read_map(map_file) if map_file else None
+        if not localise:
+            check_map_output(output / "map.gbp")
         with announce_compiling():
-            results = run_offline(given, settings, update)
+            results = run_offline(given, settings, update, saved, localise)
 
     with progress_bar("Writing"):
         if picture:

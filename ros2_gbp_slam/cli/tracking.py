@@ -11,9 +11,10 @@ from ros2_gbp_slam.cli.timing import timed
 from ros2_gbp_slam.dense_maps import DenseMaps
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.recording import ImageSequence, Trajectory
-from ros2_gbp_slam.frontend.tracked import Tracked
+from ros2_gbp_slam.frontend.tracked import State, Tracked
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.graph.events import stamp_text
+from ros2_gbp_slam.graph.saved import SavedMap
 from ros2_gbp_slam.visual_slam import VisualSlam
 
 FOLLOW_EVERY = 50  # Keyframes. Nobody reads the dense maps before the end.
@@ -24,13 +25,21 @@ class Tracking:
 
     unit, given = "frame", "Live"
 
-    def __init__(self, sequence: ImageSequence, settings: Settings, rejected: list[str]) -> None:
+    def __init__(
+        self,
+        sequence: ImageSequence,
+        settings: Settings,
+        rejected: list[str],
+        saved: SavedMap | None = None,
+    ) -> None:
         cv2.setNumThreads(0)  # On images this small, its pool costs more than it saves.
         self.sequence, mounting = sequence, sequence.base_T_camera
         self.visual = VisualSlam(
-            sequence.rig, settings.config, settings.tracking, base_T_camera=mounting
+            sequence.rig, settings.config, settings.tracking, base_T_camera=mounting, saved=saved
         )
         self.slam, self.maps = self.visual.slam, DenseMaps(settings.dense, mounting)
+        if saved and saved.dense:
+            self.maps.restore(saved.dense)
         self.seconds: list[float] = []  # For each frame: decoding, tracking and dense mapping.
         self.decode_seconds = self.dense_seconds = self.finish_seconds = 0.0
         self.rejected = rejected
@@ -50,7 +59,8 @@ class Tracking:
                 self.rejected.append(f"the frame at {stamp_text(frame.stamp)}: {error}")
                 continue
             _, mapping = timed(partial(self._map_densely, tracked))
-            self._live[frame.stamp] = tracked.map_T_camera
+            if tracked.state is not State.UNLOCALISED:
+                self._live[frame.stamp] = tracked.map_T_camera
             self.seconds.append(decoding + tracking + mapping)
             self.decode_seconds += decoding
             self.dense_seconds += mapping
@@ -63,11 +73,18 @@ class Tracking:
         """Each tracked frame's pose as it now stands, and as the node would have published it."""
         stamps, poses = self.visual.trajectory()
         order = np.argsort(stamps, kind="stable")
-        live = np.array([self._live[stamp] for stamp in stamps[order].tolist()])
-        return Trajectory(stamps[order], poses[order]), Trajectory(stamps[order], live)
+        stamps, poses = stamps[order], poses[order]
+        # Before it has found itself in a loaded map, the node publishes nothing.
+        live = [
+            self._live.get(stamp, pose) for stamp, pose in zip(stamps.tolist(), poses, strict=True)
+        ]
+        return Trajectory(stamps, poses), Trajectory(stamps, np.array(live))
+
+    def save(self) -> SavedMap | None:
+        return None if self.visual.localising else self.visual.save().with_dense(self.maps.state())
 
     def _map_densely(self, tracked: Tracked) -> None:
-        if not self.maps.wants(tracked):
+        if self.visual.localising or not self.maps.wants(tracked):
             return
         try:
             self._keyframes += tracked.is_keyframe
@@ -79,6 +96,10 @@ class Tracking:
 
     def _finish(self) -> None:
         self.visual.finish()
+        if (parts := self.visual.statistics()["components"]) > 1:
+            self.notices.append(
+                f"the map has {parts} parts that no view joins: how they lie to each other is a guess"
+            )
         try:
             self.maps.follow(self.slam.snapshot())
         except InputError as error:

@@ -17,6 +17,8 @@ from ros2_gbp_slam.frontend.settings import TrackingConfig
 from ros2_gbp_slam.frontend.tracked import State
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
+from ros2_gbp_slam.graph.saved import SavedMap
+from ros2_gbp_slam.mapping.saving import snapshot_of
 from ros2_gbp_slam.mapping.snapshot import Snapshot
 from ros2_gbp_slam.ros.cartographer import Cartographer
 from ros2_gbp_slam.ros.parameters import Parameters
@@ -39,6 +41,14 @@ class Pair(NamedTuple):
     arrival: float
 
 
+class Hint(NamedTuple):
+    """Where the base is said to be, and the most that it is off."""
+
+    map_T_base: Floats
+    metres: float
+    radians: float
+
+
 class CameraSession:
     """Tracks every frame while it keeps up, and the newest when it does not."""
 
@@ -55,6 +65,9 @@ class CameraSession:
         self.visual: VisualSlam | None = None
         self._pairs: deque[Pair] = deque(maxlen=MOST_WAITING)
         self._mounting: Mounting | None = None
+        self._saved: SavedMap | None = None  # Until a frame says which camera is to continue it.
+        self._is_loaded, self._state = False, State.STARTING
+        self._hints: deque[Hint] = deque(maxlen=1)
         self._keyframe_T_base: Floats = se3.IDENTITY
         self._frames = self._skipped = self._lost = 0
         self._timings: deque[tuple[float, float]] = deque(maxlen=1000)  # Arrivals and ends.
@@ -69,8 +82,7 @@ class CameraSession:
 
     @property
     def state(self) -> State:
-        visual = self.visual
-        return visual.state if visual else State.STARTING
+        return self._state
 
     def counts(self) -> dict[str, float]:
         since = time.monotonic() - TIMED_SECONDS
@@ -88,6 +100,10 @@ class CameraSession:
         self._skipped += len(self._pairs) == MOST_WAITING
         self._pairs.append(pair)
 
+    def hint(self, hint: Hint) -> None:
+        """It applies at the next frame. Any thread may."""
+        self._hints.append(hint)
+
     def take(self) -> Callable[[], bool] | None:
         pairs, delay = self._pairs, self._parameters.live.max_frame_delay
         if len(pairs) > 1 and time.monotonic() > pairs[0].arrival + delay:
@@ -101,9 +117,25 @@ class CameraSession:
         self._maps.show(snapshot, self._keyframe_T_base)
 
     def reset(self) -> None:
+        self._begin(None, DenseMaps(self._parameters[DenseSettings]))
+
+    def load(self, saved: SavedMap, dense: DenseMaps) -> None:
+        self._begin(saved, dense)
+
+    def save(self) -> SavedMap | None:
+        visual = self.visual
+        return visual.save() if visual and len(visual.atlas.keyframes) else self._saved
+
+    def snapshot(self) -> Snapshot:
+        return snapshot_of(self._saved) if self._saved else (self.slam or Slam()).snapshot()
+
+    def _begin(self, saved: SavedMap | None, dense: DenseMaps) -> None:
         old, self.visual = self.visual, None
+        self._saved, self._is_loaded = saved, saved is not None
+        self._state = State.UNLOCALISED if saved else State.STARTING
         self._poses.transforms.correct(None)
-        self._maps.restart(DenseMaps(self._parameters[DenseSettings]))
+        self._poses.transforms.show_upright(se3.IDENTITY)
+        self._maps.restart(dense)
         if old:
             old.close()
 
@@ -121,35 +153,49 @@ class CameraSession:
         frame = decode_frame(rig, image, partner, self._parameters[ImageSettings].depth_scale)
         around = self._robot.around(image.header.frame_id, frame.stamp)
         visual = self._visual_slam(rig, around.mounting)
+        visual.localising = self._parameters.live.is_localising
+        if self._hints:
+            map_T_base, *limits = self._hints.pop()
+            try:
+                visual.hint(se3.compose(map_T_base, around.mounting.base_T_camera), *limits)
+            except InputError as error:
+                self._problems.reject("initialpose", error)
         tracked = visual.track(frame, around.aids)
+        self._state = tracked.state
         self._poses.publish_frame(tracked, around, image.header)
         self._timings.append((arrival, time.monotonic()))
         self._frames += 1
         self._lost += tracked.state is State.LOST
-        if (dense := self._maps.dense) and dense.wants(tracked):
+        if (dense := self._maps.dense) and not visual.localising and dense.wants(tracked):
             self._maps.draw(tracked)
         for notice in visual.take_notices():
             self._problems.warn("map", notice)
         return tracked.is_keyframe
 
     def _visual_slam(self, rig: Rig, mounting: Mounting) -> VisualSlam:
-        """The first frame starts it, and its calibration and mounting define the map."""
+        """The first frame starts it. A new map is defined by that calibration and mounting."""
         if self.visual and self._mounting:
             change = _change(self.visual.rig, self._mounting, rig, mounting)
             if not change:
                 return self.visual
-            if len(self.visual.slam.graph.keyframes) > FEW_KEYFRAMES:
+            if self._is_loaded:
+                self._saved = self.visual.save()
+                self.visual.close()
+            elif len(self.visual.slam.graph.keyframes) > FEW_KEYFRAMES:
                 self._problems.warn("camera", f"{change} after the map began: reset it")
                 return self.visual
-        self.reset()
+        if self._saved is None:
+            self.reset()
         config, tracking = self._parameters[Config], self._parameters[TrackingConfig]
         base_T_camera, self._mounting = mounting.base_T_camera, mounting
-        self.visual = VisualSlam(rig, config, tracking, True, base_T_camera=base_T_camera)
+        self.visual = VisualSlam(rig, config, tracking, True, base_T_camera, self._saved)
+        self._saved = None
         base_T_keyframe = se3.compose(base_T_camera, self.visual.camera_T_rectified)
         self._keyframe_T_base = se3.inverse(base_T_keyframe)
-        on_floor = base_T_camera if mounting.is_on_robot else None
-        self._maps.restart(DenseMaps(self._parameters[DenseSettings], on_floor))
-        self._poses.transforms.show_upright(se3.IDENTITY)
+        assert self._maps.dense is not None
+        self._maps.dense.base_T_camera = base_T_camera if mounting.is_on_robot else None
+        if self._is_loaded:
+            self.follow(self.snapshot(), is_settled=True)
         return self.visual
 
 

@@ -9,6 +9,7 @@ from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.frontend.tracked import Tracked
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
+from ros2_gbp_slam.mapping.anchors import Arrays
 from ros2_gbp_slam.mapping.grid import Grid
 from ros2_gbp_slam.mapping.snapshot import Snapshot
 from ros2_gbp_slam.ros.map_outputs import MapOutputs
@@ -64,6 +65,17 @@ class Cartographer(Worker):
         self._follow(dense, snapshot)
         return dense.grid.grid()
 
+    def state(self) -> Arrays:
+        """For a saved map, with every frame that waits. Only on this thread."""
+        with self._changed:
+            dense, frames = self.dense, self._frames.copy()
+            self._frames.clear()
+        if dense is None:
+            return {}
+        for tracked in frames:
+            self._draw(dense, tracked)
+        return dense.state()
+
     def _take(self) -> Job | None:
         rest = max(self._parameters.live.map_publish_period, self._cost / MOST_TIME_SHARE)
         job = None
@@ -78,7 +90,7 @@ class Cartographer(Worker):
     def _versions(self, snapshot: Snapshot | None, dense: DenseMaps | None) -> dict[str, object]:
         """Of what is worth publishing. The cloud is large, so it waits for a subscriber."""
         versions: dict[str, object] = {}
-        if snapshot and (snapshot.latest or "graph" in self._published):
+        if snapshot and (snapshot.keyframe_count or "graph" in self._published):
             versions["graph"] = snapshot
         if snapshot and dense and (dense.grid.version or "grid" in self._published):
             versions["grid"] = dense, dense.grid.version
@@ -98,7 +110,7 @@ class Cartographer(Worker):
 
     def _follow(self, dense: DenseMaps | None, snapshot: Snapshot | None) -> None:
         try:
-            if dense and snapshot and snapshot.latest:
+            if dense and snapshot and snapshot.keyframe_count:
                 dense.follow(snapshot)
         except InputError as error:
             self._problems.warn("map", str(error))

@@ -34,15 +34,15 @@ class DemoResult(NamedTuple):
 
 
 class Tour(NamedTuple):
-    """What the node published of a camera's frames, in the first one's optical frame."""
+    """What became of a camera's frames, in the first one's optical frame."""
 
-    live: Trajectory  # The keyframes, as they were first published.
+    live: Trajectory  # As they were first published.
     final: Trajectory
     points: Floats
     colours: NDArray[np.uint8]  # Red, green, blue.
     tracks: NDArray[np.uint8]  # One debug image, BGR.
-    first_loop: int | None  # The stamp of the newest pose when the node first counted one.
-    counts: Mapping[str, float]  # From its diagnostics.
+    first_loop: int | None  # When it closed.
+    counts: Mapping[str, float]
 
 
 def run_through_node(
@@ -131,6 +131,6 @@ def _local_node(parameters: dict[str, Any], note: Note) -> Iterator["ParentClien
     keep_to_localhost()
     from ros2_gbp_slam.ros.client import run_node
 
-    with run_node(parameters | {"transform_publish_period": 0}) as client:
+    with run_node(parameters | {"transform_publish_period": 0, "save_period": 0}) as client:
         client.forward_log(lambda line: note(f"node: {line}"))
         yield client

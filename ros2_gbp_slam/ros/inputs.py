@@ -2,15 +2,18 @@
 
 from rclpy.node import Node
 
+from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.aiding import RobotSettings
 from ros2_gbp_slam.formats.trajectory import SECOND
+from ros2_gbp_slam.graph.saved import SavedMap
 from ros2_gbp_slam.ros.camera_inputs import CameraInputs
 from ros2_gbp_slam.ros.camera_session import CameraSession
 from ros2_gbp_slam.ros.camera_topics import IMAGE_TOPICS
 from ros2_gbp_slam.ros.cartographer import Cartographer
+from ros2_gbp_slam.ros.hints import listen_for_hints
 from ros2_gbp_slam.ros.keyframe_inputs import KeyframeInputs
 from ros2_gbp_slam.ros.keyframe_session import KeyframeSession
-from ros2_gbp_slam.ros.mapper import Mapper
+from ros2_gbp_slam.ros.mapper import Mapper, Session
 from ros2_gbp_slam.ros.parameters import Parameters
 from ros2_gbp_slam.ros.pose_outputs import PoseOutputs
 from ros2_gbp_slam.ros.problems import Problems
@@ -40,20 +43,30 @@ class Inputs:
         self._sources: list[CameraInputs | KeyframeInputs] = []
         self._robot: RobotInputs | None = None
         self.camera: CameraSession | None = None
+        self._keyframes: KeyframeSession | None = None
+        self._hints: list[Input] = []
         if kinds := [kind for kind in IMAGE_TOPICS if chosen in (kind, "auto")]:
             self._robot = RobotInputs(node, frames, problems, poses.transforms)
             self.camera = CameraSession(parameters, problems, self._robot, poses, maps)
+            self._hints = [listen_for_hints(node, frames.map_frame, problems, self.camera.hint)]
             self._sources += [
                 CameraInputs(node, kind, mapper, self.camera, parameters, problems)
                 for kind in kinds
             ]
         if chosen in ("keyframes", "auto"):
-            session = KeyframeSession(parameters, problems, poses, maps)
+            session = self._keyframes = KeyframeSession(parameters, problems, poses, maps)
             self._sources.append(KeyframeInputs(node, mapper, session, problems, frames.odom_frame))
 
     @property
     def is_camera_offered(self) -> bool:
         return any(isinstance(each, CameraInputs) and each.is_offered for each in self._sources)
+
+    def session_for(self, saved: SavedMap) -> Session:
+        """The one that can continue it. Any thread may ask."""
+        if session := self.camera if saved.has_images else self._keyframes:
+            return session
+        made_from = "images" if saved.has_images else "keyframes"
+        raise InputError(f"it was made from {made_from}, and the node's input is another")
 
     def set_open(self, is_open: bool) -> None:
         """What comes while they are not open is dropped."""
@@ -67,6 +80,8 @@ class Inputs:
             self._keep_only(chosen)
         if self._robot:
             self._robot.attend()
+        for topic in self._hints:
+            topic.match()
         for source in self._sources:
             source.attend()
             if isinstance(source, CameraInputs) and source.latest_stamp is not None:
@@ -92,12 +107,12 @@ class Inputs:
 
     def _topics(self) -> list[Input]:
         sources = [*self._sources, self._robot] if self._robot else self._sources
-        return [topic for source in sources for topic in source.topics]
+        return [topic for source in sources for topic in source.topics] + self._hints
 
     def _keep_only(self, chosen: CameraInputs | KeyframeInputs) -> None:
         before, self._sources = self._topics(), [chosen]
         if isinstance(chosen, KeyframeInputs):
-            self._robot = self.camera = None
+            self._robot, self.camera, self._hints = None, None, []
         for topic in set(before) - set(self._topics()):
             topic.close()
 

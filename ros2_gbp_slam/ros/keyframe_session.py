@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ros2_gbp_slam.config import Config
+from ros2_gbp_slam.dense_maps import DenseMaps
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.messages import TOPICS
 from ros2_gbp_slam.formats.sequencer import QueueSettings, Sequencer
@@ -14,6 +15,7 @@ from ros2_gbp_slam.frontend.aids import BODY_T_OPTICAL
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.graph.events import Event, Keyframe, Observations, stamp_text
+from ros2_gbp_slam.graph.saved import SavedMap
 from ros2_gbp_slam.mapping.snapshot import Estimate, Snapshot
 from ros2_gbp_slam.ros.cartographer import Cartographer
 from ros2_gbp_slam.ros.parameters import Parameters
@@ -28,7 +30,8 @@ class KeyframeSession:
     def __init__(
         self, parameters: Parameters, problems: Problems, poses: PoseOutputs, maps: Cartographer
     ) -> None:
-        self._problems, self._poses, self._maps = problems, poses, maps
+        self._parameters, self._problems = parameters, problems
+        self._poses, self._maps = poses, maps
         self._sequencer = Sequencer(parameters[QueueSettings])
         self.slam = Slam(config=parameters[Config], background=True)
         self._published: Estimate | None = None
@@ -56,11 +59,11 @@ class KeyframeSession:
     def follow(self, snapshot: Snapshot, is_settled: bool) -> None:
         """Each keyframe's pose goes out, and the newest again if it has moved once at rest."""
         self._maps.show(snapshot)
+        before = self._published
+        if before is None and snapshot.keyframe_count:
+            self._poses.transforms.show_upright(map_T_upright(snapshot.poses[0]))
         if (latest := snapshot.latest) is None:
             return
-        before = self._published
-        if before is None:
-            self._poses.transforms.show_upright(map_T_upright(snapshot.poses[0]))
         self._poses.transforms.correct(se3.compose(latest.pose, se3.inverse(latest.odometry)))
         is_new = before is None or latest.stamp != before.stamp
         if is_new or (is_settled and before and (latest.pose != before.pose).any()):
@@ -68,12 +71,26 @@ class KeyframeSession:
             self._poses.publish_pose(latest.stamp, latest.pose, latest.covariance)
 
     def reset(self) -> None:
+        self._begin(None)
+
+    def load(self, saved: SavedMap, dense: DenseMaps) -> None:
+        self._begin(saved)
+
+    def save(self) -> SavedMap | None:
+        return self.slam.save() if len(self.slam.graph.keyframes) else None
+
+    def snapshot(self) -> Snapshot:
+        return self.slam.snapshot()
+
+    def _begin(self, saved: SavedMap | None) -> None:
         old, self._published = self.slam, None
-        self.slam = Slam(old.camera, old.config, background=True)
+        self.slam = Slam(old.camera, old.config, background=True, saved=saved)
         self._poses.transforms.correct(None)
         old.close()
 
     def _add_all(self, events: list[Event]) -> bool:
+        if self._parameters.live.is_localising:
+            self._problems.warn("mode", "localization needs images, so keyframes are still mapped")
         start = time.perf_counter()
         for event in events:
             try:

@@ -6,6 +6,9 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from ros2_gbp_slam.config import Config
+from ros2_gbp_slam.dense_maps import DenseMaps
+from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.graph.saved import SavedMap
 from ros2_gbp_slam.mapping.snapshot import Snapshot
 from ros2_gbp_slam.ros.problems import Problems
 from ros2_gbp_slam.ros.warmup import compile_camera_kernels
@@ -31,6 +34,14 @@ class Session(Protocol):
     def reset(self) -> None:
         """Start an empty map."""
 
+    def load(self, saved: SavedMap, dense: DenseMaps) -> None:
+        """Start from a saved one."""
+
+    def save(self) -> SavedMap | None:
+        """A quick copy, if there is a map."""
+
+    def snapshot(self) -> Snapshot: ...
+
 
 class Status(NamedTuple):
     """One consistent view of the thread."""
@@ -47,6 +58,7 @@ class Mapper(Worker):
     def __init__(self, config: Config, problems: Problems, may_see_images: bool) -> None:
         super().__init__("mapper")
         self.session: Session | None = None
+        self.changes = 0  # To the map, by which a save knows whether it is out of date.
         self.can_track = False  # The front end's kernels are there too.
         self._config, self._problems, self._may_see_images = config, problems, may_see_images
         self._round_budget: float | None = None
@@ -56,7 +68,8 @@ class Mapper(Worker):
 
     def choose(self, session: Session) -> bool:
         """The first session to ask is the one. Returns whether that is this one."""
-        self.session = self.session or session
+        with self._changed:
+            self.session = self.session or session
         return self.session is session
 
     def request_round(self, seconds: float) -> None:
@@ -80,14 +93,20 @@ class Mapper(Worker):
     def share(self, is_moving: bool = True) -> None:
         """Show the other threads the map as it now is. Only on this thread."""
         assert self.session is not None
-        slam = self.session.slam
-        snapshot = (slam or Slam()).snapshot()
+        slam, snapshot = self.session.slam, self.session.snapshot()
         for notice in slam.take_notices() if slam else []:
             self._problems.warn("map", notice)
         is_moving = is_moving and slam is not None
         self.session.follow(snapshot, not is_moving)
         with self._changed:
             self._snapshot, self._is_moving = snapshot, is_moving
+
+    def save(self) -> tuple[SavedMap, int]:
+        """A quick copy, and the `changes` that it holds. Only on this thread."""
+        saved = self.session.save() if self.session else None
+        if saved is None:
+            raise InputError("there is no map yet")
+        return saved, self.changes
 
     def _run(self) -> None:
         compile_tracking(self._config)
@@ -115,7 +134,10 @@ class Mapper(Worker):
 
     def _advance(self, work: Callable[[], bool]) -> None:
         if work():
+            self.changes += 1
             self.share()
 
     def _refine(self, slam: Slam, seconds: float) -> None:
-        self.share(slam.step(seconds))
+        is_moving = slam.step(seconds)
+        self.changes += is_moving
+        self.share(is_moving)

@@ -1,4 +1,4 @@
-"""All that a configured node has: inputs, two threads and outputs, wired together."""
+"""All that a configured node has: inputs, three threads and outputs, wired together."""
 
 from collections.abc import Callable
 
@@ -9,6 +9,7 @@ from rclpy.node import Node
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.formats.aiding import RobotSettings
 from ros2_gbp_slam.frontend.tracked import State
+from ros2_gbp_slam.ros.archivist import Archivist
 from ros2_gbp_slam.ros.bond import HEARTBEAT_PERIOD, Bond
 from ros2_gbp_slam.ros.cartographer import Cartographer
 from ros2_gbp_slam.ros.diagnostics import Diagnostics, Summary
@@ -27,6 +28,7 @@ _TRACKING = {
     State.TRACKING: ("tracking", OK),
     State.COASTING: ("coasting: no landmark is in sight", WARN),
     State.LOST: ("lost", ERROR),
+    State.UNLOCALISED: ("not localised", WARN),
 }
 
 
@@ -41,6 +43,9 @@ class Pipeline:
         self.maps = Cartographer(outputs, parameters, problems)
         self.mapper = Mapper(parameters[Config], problems, settings.input != "keyframes")
         self._inputs = Inputs(node, parameters, problems, self.mapper, self.poses, self.maps)
+        session_for, log = self._inputs.session_for, node.get_logger().info
+        self.files = Archivist(self.mapper, self.maps, session_for, parameters, problems, log)
+        self._threads = self.mapper, self.maps, self.files
         self._diagnostics = Diagnostics(node, problems)
         self._bond = Bond(node) if settings.use_lifecycle_manager else None
         self._is_active = self._is_paused = self._was_ready = False
@@ -49,13 +54,13 @@ class Pipeline:
         self._every(settings.round_period, self._request_round)
         if settings.transform_publish_period:
             self._every(settings.transform_publish_period, self._repeat_transform)
-        self.mapper.start()
-        self.maps.start()
+        for thread in self._threads:
+            thread.start()
 
     @property
     def is_alive(self) -> bool:
         """False once a thread has ended on an unexpected exception."""
-        return self.mapper.is_alive and self.maps.is_alive
+        return all(thread.is_alive for thread in self._threads)
 
     def set_active(self, is_active: bool) -> None:
         self._is_active = self.maps.is_open = is_active
@@ -68,16 +73,11 @@ class Pipeline:
         self._is_paused = is_paused
         self._inputs.set_open(self._is_active and not is_paused)
 
-    def reset(self) -> None:
-        """On the mapper's thread."""
-        if self.mapper.session:
-            self.mapper.session.reset()
-            self.mapper.share()
-
     def stop(self, timeout: float) -> bool:
-        """End the threads. Returns whether they ended in time."""
+        """Save the map and end the threads. Returns whether they ended in time."""
         self.set_active(False)
-        return all([self.mapper.stop(timeout), self.maps.stop(timeout)])
+        self.files.finish()
+        return all([thread.stop(timeout) for thread in reversed(self._threads)])  # noqa: C419
 
     def _request_round(self) -> None:
         self.mapper.request_round(self._parameters.live.round_budget)
@@ -107,6 +107,8 @@ class Pipeline:
             return Summary(f"waiting for {awaited}", WARN, is_settled)
         if (camera := self._inputs.camera) is None or self.mapper.session is not camera:
             return Summary("mapping" if self.mapper.session else "no usable frame", OK, is_settled)
+        if camera.state is State.STARTING and self._parameters.live.is_localising:
+            return Summary("not localised: there is no map", WARN, is_settled)
         return Summary(*_TRACKING[camera.state], is_settled=is_settled)
 
     def _every(self, period: float, callback: Callable[[], None]) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from rosgraph_msgs.msg import Clock
 
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.bag import find_topics
-from ros2_gbp_slam.formats.bag_files import open_bag, raw_messages
+from ros2_gbp_slam.formats.bag_files import open_bag, raw_messages, topic_types
+from ros2_gbp_slam.formats.camera_topics import IMAGES
 from ros2_gbp_slam.formats.messages import TOPICS
 from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.graph.events import Keyframe
@@ -37,22 +38,24 @@ def play_bag(
 ) -> None:
     """Publish the bag's messages as recorded, `rate` times as fast.
 
-    Waits up to `wait` seconds for a subscriber to the keyframes. `progress(done, total)` counts
-    messages, and `note` gets remarks.
+    Waits up to `wait` seconds for a subscriber to the keyframes or the images.
+    `progress(done, total)` counts messages, and `note` gets remarks.
     """
     if not rate > 0 or not wait >= 0:
         raise InputError(f"the rate must be above 0 and the wait at least 0, not {rate} and {wait}")
     path, note = Path(path), note or (lambda _: None)
     with open_bag(path) as reader, temporary_node("gbp_slam_player") as node:
-        ours = _our_topics(path, reader, note)
+        images = [topic for topic, kind in topic_types(reader).items() if kind in IMAGES]
+        ours = _our_topics(path, reader, (lambda _: None) if images else note)
         pacer = _Pacer(node, reader.start_time, rate)
         publishers = _advertise(node, reader.connections, ours, note)
         if not publishers:
             raise InputError(f"{path}: it has no message that can be played")
-        if ours and not _wait_for_subscribers([publishers[ours[0]]], wait):
-            note(f"nothing subscribes to {ours[0]} after {wait:g} s; playing all the same")
+        awaited = ours[:1] or [name for name in images if name in publishers]
+        if awaited and not _wait_for(any, [publishers[name] for name in awaited], wait):
+            note(f"nothing subscribes to {awaited[0]} after {wait:g} s; playing all the same")
         else:
-            _wait_for_subscribers([publishers[name] for name in ours or publishers], DISCOVERY_LAG)
+            _wait_for(all, [publishers[name] for name in ours or publishers], DISCOVERY_LAG)
 
         connections = [c for c in reader.connections if c.topic in publishers]
         total = sum(connection.msgcount for connection in connections)
@@ -128,9 +131,12 @@ def _advertise(
     return publishers
 
 
-def _wait_for_subscribers(publishers: list[Any], timeout: float) -> bool:
+def _wait_for(
+    enough: Callable[[Iterable[int]], bool], publishers: list[Any], timeout: float
+) -> bool:
+    """Until `any` or `all` of them have a subscriber."""
     deadline = time.monotonic() + timeout
-    while not all(publisher.get_subscription_count() for publisher in publishers):
+    while not enough(publisher.get_subscription_count() for publisher in publishers):
         if time.monotonic() >= deadline:
             return False
         time.sleep(CLOCK_PERIOD)

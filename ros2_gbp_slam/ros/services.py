@@ -24,14 +24,21 @@ class Services:
     def __init__(self, node: Node, pipeline: Pipeline, parameters: Parameters) -> None:
         self._node, self._pipeline, self._parameters = node, pipeline, parameters
         self._group = MutuallyExclusiveCallbackGroup()
-        self._trigger("reset", self._reset)
+        files = pipeline.files
+        for name, act in ("save_map", files.save), ("load_map", files.load), ("reset", files.reset):
+            self._trigger(name, partial(self._archive, act))
+        for mode in "mapping", "localization":
+            self._trigger(f"set_mode_{mode}", partial(self._set_mode, mode))
         self._trigger("pause", partial(self._pause, True))
         self._trigger("resume", partial(self._pause, False))
         self._serve(GetMap, "dynamic_map", self._get_grid)
 
-    async def _reset(self) -> str:
-        await self._result(self._pipeline.mapper.call(self._pipeline.reset))
-        return "the map is empty"
+    async def _archive(self, act: Callable[[], str]) -> str:
+        return await self._result(self._pipeline.files.call(act))
+
+    async def _set_mode(self, mode: str) -> str:
+        self._parameters.set("mode", mode)
+        return f"the mode is {mode}"
 
     async def _pause(self, is_paused: bool) -> str:
         self._pipeline.set_paused(is_paused)

@@ -51,6 +51,20 @@ class NodeSettings:
 class LiveSettings:
     """What may change while the node runs. Periods are in wall time."""
 
+    mode: str = setting(
+        "mapping",
+        "In localization the map neither grows nor moves, and its file is left alone.",
+        choices=("mapping", "localization"),
+    )
+    map_file_name: str = setting(
+        "", "The map to continue, or to create. Without one, each run saves its own under ~/.ros."
+    )
+    save_period: float = setting(
+        60.0,
+        "Seconds between saves of a map that has changed. 0 to save only on request.",
+        0.0,
+        1e6,
+    )
     max_frame_delay: float = setting(
         0.15, "Seconds that a frame may wait before the node skips to the newest.", 0.0, 3600.0
     )
@@ -70,6 +84,10 @@ class LiveSettings:
 
     def __post_init__(self) -> None:
         check_settings(self)
+
+    @property
+    def is_localising(self) -> bool:
+        return self.mode == "localization"
 
 
 SECTIONS: dict[str, type] = {

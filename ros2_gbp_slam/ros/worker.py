@@ -4,12 +4,16 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
+from ros2_gbp_slam.errors import InputError
+
 Result = TypeVar("Result")
 Job = Callable[[], object]
+
+_LIVENESS_PERIOD = 0.5
 
 
 class Worker(ABC):
@@ -58,6 +62,14 @@ class Worker(ABC):
         with self.inbox():
             self._favours.append(run)
         return future
+
+    def ask(self, favour: Callable[[], Result]) -> Result:
+        """Likewise, and wait for it."""
+        future = self.call(favour)
+        while not wait([future], _LIVENESS_PERIOD).done:
+            if not self.is_alive:
+                raise InputError(f"the {self._thread.name}'s thread has ended")
+        return future.result()
 
     @abstractmethod
     def _take(self) -> Job | None:

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -7,12 +8,15 @@ import pytest
 import yaml
 from data_sets import save
 
+from ros2_gbp_slam import read_map
 from ros2_gbp_slam.formats.image_bag_writer import write_image_bag
 from ros2_gbp_slam.formats.trajectory import read_trajectory
+from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.mapping.grid import Grid
 from ros2_gbp_slam.simulation.accuracy import measure_accuracy
+from ros2_gbp_slam.simulation.filming import film
 from ros2_gbp_slam.simulation.robot import film_robot, grid_errors
-from ros2_gbp_slam.simulation.stages import ring
+from ros2_gbp_slam.simulation.stages import ring, room
 
 SIZE = 320, 240
 
@@ -80,3 +84,27 @@ def test_a_robots_bag_gives_a_grid_through_a_blind_corridor_and_a_loop(gbp_slam)
     assert errors.occupied_cells > 38 / 0.05
     assert errors.stray_cells < 0.02 * errors.occupied_cells
     assert errors.blocked_path_cells == 0
+
+
+def test_a_saved_map_is_localised_in_untouched_and_is_extended(gbp_slam, tmp_path):
+    laps = film(room(laps=2), size=SIZE, rate=10)
+    for name, part in ("first", slice(40)), ("again", slice(130, 175)), ("far", slice(85, 90)):
+        write_image_bag(name, replace(laps, frames=laps.frames[part]))
+    first, _, _ = run(gbp_slam, "first")
+    Path("out/map.gbp").rename(file := Path("first.gbp"))
+    before, truth = file.read_bytes(), laps.ground_truth
+
+    report, found, _ = run(gbp_slam, "again", "--map", file, "--localise")
+    assert report["keyframes"] == first["keyframes"] and len(found.stamps) > 30
+    expected = se3.between(truth.poses[0], truth.poses[np.searchsorted(truth.stamps, found.stamps)])
+    assert np.median(np.linalg.norm(found.poses[:, :3] - expected[:, :3], axis=1)) < 0.03
+    assert file.read_bytes() == before and not Path("out/map.gbp").exists()
+    assert "shows a place" in gbp_slam("run", "far", "-o", "x", "--map", file, "--localise").error
+
+    report, found, _ = run(gbp_slam, "again", "--map", file)
+    assert len(found.stamps) == 45 and report["ate"] < 0.03
+    assert len(read_map("out/map.gbp").tables["keyframes"]) > first["keyframes"]
+
+    Path("out/map.gbp").write_bytes(before[:500])
+    assert "will not overwrite" in gbp_slam("run", "first", "-o", "out").error
+    assert json.loads(gbp_slam("topics", "first", "--json").out)["rgb/image"] == "/rgb/image"

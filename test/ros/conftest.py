@@ -17,6 +17,12 @@ def _impatient(monkeypatch, _compiled):
         monkeypatch.setattr("ros2_gbp_slam.ros.diagnostics.PERIOD", 0.0)
 
 
+@pytest.fixture(autouse=True)
+def _own_ros_home(monkeypatch, tmp_path):
+    """Maps without a name are saved there."""
+    monkeypatch.setenv("ROS_HOME", str(tmp_path / "ros"))
+
+
 @pytest.fixture(scope="session")
 def _compiled():
     if find_spec("rclpy"):
