@@ -23,7 +23,11 @@ from reporting import Row, ms, print_table, times
 
 from ros2_gbp_slam import Camera, Keyframe, Slam, simulate_drive
 from ros2_gbp_slam.formats.trajectory import read_trajectory
-from ros2_gbp_slam.ros.settings import NodeSettings
+from ros2_gbp_slam.geometry import se3
+from ros2_gbp_slam.ros.map_outputs import MapOutputs
+from ros2_gbp_slam.ros.parameters import Parameters
+from ros2_gbp_slam.ros.pose_outputs import PoseOutputs
+from ros2_gbp_slam.ros.problems import Problems
 from ros2_gbp_slam.slam import compile_kernels
 
 KITTI = Camera(fx=718.856, fy=718.856, cx=607.19, cy=185.22, baseline=0.537)
@@ -43,8 +47,10 @@ def record(route: Path, keyframes: int, file: Path) -> None:
 
 
 def drive(file: Path, keyframes: int, seconds: list[float]) -> Iterator[Row]:
-    node, settings = rclpy.create_node("scale"), NodeSettings()
-    pose, whole_map = PoseOutput(node, settings.map_frame), MapOutput(node, settings)
+    node = rclpy.create_node("scale")
+    parameters = Parameters(node)
+    pose, whole_map = PoseOutputs(node, parameters, Problems(print)), MapOutputs(node, "map")
+    settings = parameters.live
     period = round(settings.map_publish_period * KEYFRAME_RATE)
     with closing(Slam(background=True)) as slam, file.open("rb") as recording:
         for count in range(1, keyframes + 1):
@@ -53,9 +59,11 @@ def drive(file: Path, keyframes: int, seconds: list[float]) -> Iterator[Row]:
                 slam.add(event)
             slam.step()
             snapshot = slam.snapshot()
-            pose.follow(snapshot, is_settled=False)
+            pose.publish_pose(
+                snapshot.latest.stamp, snapshot.latest.pose, snapshot.latest.covariance
+            )
             if count % period == 0:
-                whole_map.publish(snapshot)
+                whole_map.publish_graph(snapshot, se3.IDENTITY, settings)
             seconds.append(time.thread_time() - start)
             if count % STRETCH == 0:
                 yield {

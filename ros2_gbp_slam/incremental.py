@@ -79,7 +79,9 @@ def adjust_incrementally(
         scores = cost.mean_error, cost.awake, config.outlier_gate
         return GrownAdjustment(grown, done, False, *scores, stages)
     final = adjust_bundle(grown, stop_error, robust, lambda k, error: tell(done + k, error), solver)
-    return GrownAdjustment(**vars(final) | {"iterations": done + final.iterations}, stages=stages)
+    return GrownAdjustment(
+        **vars(replace(final, iterations=done + final.iterations)), stages=stages
+    )
 
 
 def _grow(graph: FactorGraph, bundle: Bundle) -> Iterator[int]:

@@ -98,7 +98,7 @@ class Tracking:
         self.visual.finish()
         if (parts := self.visual.statistics()["components"]) > 1:
             self.notices.append(
-                f"the map has {parts} parts that no view joins: how they lie to each other is a guess"
+                f"no view joins the map's {parts} parts: how they lie to each other is a guess"
             )
         try:
             self.maps.follow(self.slam.snapshot())

@@ -60,7 +60,9 @@ def _check_graph(tables: Tables) -> None:
     _within(tables, "observations", "sensor", 0, len(Sensor))
     _positive(tables, "observations", "weight")
     calibrated = (keyframes["calibration"][:, :2] > 0).all(axis=1)
-    _require(calibrated[seen["keyframe"]], "a keyframe with observations has no focal length")
+    _require(
+        np.take(calibrated, seen["keyframe"]), "a keyframe with observations has no focal length"
+    )
     _within(tables, "edges", "pair", WORLD, len(keyframes))
     a, b = edges["pair"].T
     _require((a != b) & (b != WORLD), "edges.pair does not name two ends")

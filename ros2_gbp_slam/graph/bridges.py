@@ -19,4 +19,4 @@ def bridge_information(shifts: Floats) -> Floats:
     """For steps with these translations."""
     sigmas = np.full((len(shifts), 6), BRIDGE_SIGMAS[1])
     sigmas[:, :3] = BRIDGE_SIGMAS[0] + np.linalg.norm(shifts, axis=1, keepdims=True)
-    return np.eye(6) / sigmas[:, None] ** 2
+    return np.asarray(np.eye(6) / sigmas[:, None] ** 2)

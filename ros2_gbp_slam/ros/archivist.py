@@ -61,7 +61,7 @@ class Archivist(Worker):
 
     def reset(self) -> str:
         self.keep()
-        self._replace(lambda: self._mapper.session and self._mapper.session.reset(), None)
+        self._replace(lambda: self._mapper.session.reset() if self._mapper.session else None, None)
         return "the map is empty"
 
     def keep(self) -> None:

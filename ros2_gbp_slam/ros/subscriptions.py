@@ -70,6 +70,7 @@ class Input:
         self._depth, self._may_latch = depth, may_latch
         self._group = _POLLED if is_polled else None
         self._subscriptions: dict[tuple[Route, Any], Any] = {}
+        self._refused: Any = None
         self._lock = threading.Lock()
 
     @property
@@ -135,7 +136,9 @@ class Input:
         try:
             self._receive(message)
         except InputError as error:
-            self._problems.reject(self.topic, error)
+            if not (self._may_latch and message == self._refused):  # A new subscription repeats it.
+                self._problems.reject(self.topic, error)
+            self._refused = message if self._may_latch else None
         self.received += 1
 
 

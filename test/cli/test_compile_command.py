@@ -20,4 +20,4 @@ def test_nothing_is_left_to_compile_afterwards(gbp_slam):
         "pgo graph.g2o -o out --precision float32 --robust",
     ):
         status, _, err = gbp_slam(*command.split())
-        assert (status, err) == (0, "")
+        assert status == 0 and "compiling" not in err

@@ -104,10 +104,10 @@ def test_impossible_drives_are_refused(options):
 
 
 def test_a_route_is_followed_and_repeated_with_loops_where_it_returns():
-    lap = simulate_drive(121, laps=121 / 120).truth.poses
+    lap = simulate_drive(121, laps=121 / 120).ground_truth.poses
     drive = simulate_drive(200, route=lap, features=10)
-    np.testing.assert_allclose(drive.truth.poses[:121], lap)
-    steps = np.linalg.norm(np.diff(drive.truth.poses[:, :3], axis=0), axis=1)
+    np.testing.assert_allclose(drive.ground_truth.poses[:121], lap)
+    steps = np.linalg.norm(np.diff(drive.ground_truth.poses[:, :3], axis=0), axis=1)
     np.testing.assert_allclose(steps[120:], steps[:79])
     loops = [event for event in drive.events if isinstance(event, Loop)]
     assert len(loops) == 2 and all(np.linalg.norm(loop.pose[:3]) < 3.1 for loop in loops)
