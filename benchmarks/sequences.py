@@ -18,9 +18,7 @@ from reporting import Row, best_of, ms, print_table, timed, times
 
 from ros2_gbp_slam.formats.folders import read_folder
 from ros2_gbp_slam.formats.recording import ImageSequence, Trajectory
-from ros2_gbp_slam.frontend.aids import Aids
 from ros2_gbp_slam.frontend.settings import TrackingConfig
-from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.simulation.accuracy import measure_accuracy
 from ros2_gbp_slam.simulation.filming import film
 from ros2_gbp_slam.simulation.robot import film_robot
@@ -55,19 +53,13 @@ class Run:
         }
 
 
-def aids_of(sequence: ImageSequence, index: int) -> Aids:
-    if sequence.odometry is None:
-        return Aids()
-    return Aids(se3.compose(sequence.odometry.poses[index], sequence.base_T_camera))
-
-
 def run(sequence: ImageSequence, tracking: TrackingConfig = TrackingConfig()) -> Run:
     slam, live = (
         VisualSlam(sequence.rig, tracking=tracking, base_T_camera=sequence.base_T_camera),
         [],
     )
-    for index, frame in enumerate(sequence.frames):
-        tracked = slam.track(frame, aids_of(sequence, index))
+    for frame in sequence.frames:
+        tracked = slam.track(frame, sequence.aids(frame.stamp))
         if tracked.covariance is not None:
             live.append((tracked.stamp, tracked.map_T_camera))
     slam.finish()
@@ -146,7 +138,7 @@ def endurance(_: list[Path]) -> Rows:
     slam = VisualSlam(sequence.rig, background=True, base_T_camera=sequence.base_T_camera)
     seconds, errors = [], []
     for index, frame in enumerate(sequence.frames):
-        tracked, took = timed(partial(slam.track, frame, aids_of(sequence, index)))
+        tracked, took = timed(partial(slam.track, frame, sequence.aids(frame.stamp)))
         seconds.append(took)
         errors.append(
             np.linalg.norm((tracked.map_T_camera - sequence.ground_truth.poses[index])[:3])
