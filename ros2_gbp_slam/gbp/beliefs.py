@@ -32,15 +32,16 @@ KEYFRAME_BELIEF = record(
 )
 
 
-@traced
-def update_landmarks(memory: Memory, homes: Memory, group: int, overshoot: Number) -> None:
-    """The `LANES` landmarks of one group of homes.
+def update_landmarks(
+    width: int, memory: Memory, homes: Memory, run: int, overshoot: Number
+) -> None:
+    """A formula for the landmarks of one run of `width` homes.
 
     Pixels are linear in inverse depth, not in depth, so a landmark follows its step projectively.
     It then gets there sooner, and cannot run into its cameras. Messages are told the plain step:
     a cavity would magnify the difference.
     """
-    landmarks = Scattered(memory, homes.read(LANES, group), LANDMARK_COPY)
+    landmarks = Scattered(memory, homes.read((width,), run), LANDMARK_COPY)
     prior = maximum(landmarks.damping, LEAST_PRIOR)
     covariance = invert(unpack(landmarks.information) + np.diag([prior] * 3), [prior] * 3)
     step = covariance @ landmarks.force

@@ -27,7 +27,7 @@ COST_TOTALS = 4  # vectors that `measure` adds to
 
 
 class Linearised(NamedTuple):
-    """Sixteen observations, in sigmas."""
+    """An observation in each lane, in sigmas."""
 
     point: Number  # in the camera's frame
     weight: Number  # 0 in an empty lane and for a landmark behind the camera
@@ -95,7 +95,7 @@ def relay_messages(at: Lanes) -> None:
 @stage
 def tell_landmarks(at: Lanes) -> None:
     view, keyframe = _linearise(at, at.draft.point, at.draft.weight), at.keyframe
-    at.landmarks.add(
+    at.add_to_landmarks(
         information=[*information(view.for_landmark, unpack(at.draft.certainty))],
         force=at.block.pull @ view.for_landmark,
         damping=keyframe.damping * (view.for_keyframe[:, :3] ** 2).sum(),

@@ -157,7 +157,7 @@ def _add_prior(keyframe: Record, prior: Record) -> None:
 
 
 class _End(NamedTuple):
-    """One end of sixteen factors: its belief, and the message from them that it holds."""
+    """One end of each lane's factor: its belief, and the message from them that it holds."""
 
     covariance: Number
     jacobian: Number  # of that message
@@ -206,7 +206,7 @@ def _send_to_both_ends(at: Lanes) -> None:
     block.pull, block.uncertainty, precision, force = sent[0]
     at.add_to_totals([*precision, *force, 0, 0, *tally(view.length, keyframe.gate, view.seen)])
     block.landmark_pull, block.landmark_uncertainty, precision, force = sent[1]
-    landmarks.add(information=precision, force=force)
+    at.add_to_landmarks(information=precision, force=force)
 
 
 def _relinearise(at: Lanes, view: Linearised) -> None:

@@ -3,6 +3,8 @@
 Landmarks and keyframes take turns, and every factor is linearised anew each time it sends.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ros2_gbp_slam.gbp import edge_messages
@@ -24,14 +26,17 @@ from ros2_gbp_slam.gbp.work import Work
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.trace import Record, traced
+from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.allocation import clear
 from ros2_gbp_slam.tiles.layout import Item, Rows, edge_at, keyframe_at, landmark_rows_at, tile_at
 from ros2_gbp_slam.tiles.routes import gather_sums, landmark_copies, return_beliefs
-from ros2_gbp_slam.tiles.stages import TOTALS, new_scratch
+from ros2_gbp_slam.tiles.stages import TOTALS, WIDTH, new_scratch
 
 SUPERSTEPS = "to landmarks", "landmark beliefs", "to keyframes", "keyframe beliefs"
 TO_LANDMARKS, LANDMARK_BELIEFS, TO_KEYFRAMES, KEYFRAME_BELIEFS = range(len(SUPERSTEPS))
 Span = tuple[int, int]
+
+_update_landmarks = traced(partial(update_landmarks, WIDTH))
 
 
 @kernel
@@ -127,8 +132,8 @@ def exchange_landmarks(work: Work, t: int) -> None:
     links = routes.links[start.link : end.link]
     gather_sums(memory, links, 1.0)
     add_sleeping_sums(memory, work.stand_ins[start.border : end.border], 1.0)
-    for group in range(start.group, end.group):
-        update_landmarks(memory, routes.homes, group, work.settings[0].overshoot)
+    for run in range(start.group * LANES // WIDTH, end.group * LANES // WIDTH):
+        _update_landmarks(memory, routes.homes, run, work.settings[0].overshoot)
     return_beliefs(memory, links)
 
 

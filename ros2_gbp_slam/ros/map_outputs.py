@@ -1,6 +1,7 @@
 """The maps as messages. All are latched."""
 
 import array
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from ros2_gbp_slam.formats.cloud import make_cloud
+from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.mapping.dense import DenseCloud
@@ -20,6 +22,7 @@ from ros2_gbp_slam.mapping.snapshot import Snapshot
 from ros2_gbp_slam.ros.messages import ENCODER, LATCHED
 from ros2_gbp_slam.ros.settings import LiveSettings
 
+LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 BLUE, GREEN, RED = (0.3, 0.6, 1.0), (0.2, 0.9, 0.3), (1.0, 0.25, 0.2)
 
 
@@ -40,7 +43,8 @@ class MapOutputs:
         self, snapshot: Snapshot, keyframe_T_base: Floats, limits: LiveSettings
     ) -> None:
         header, bases = self._header(), se3.compose(snapshot.poses, keyframe_T_base)
-        self._path.publish(_path(header, snapshot.stamps, bases, limits.max_path_poses))
+        kept = _thinned(len(bases), limits.max_path_poses)
+        self._path.publish(serialised_path(header, snapshot.stamps[kept], bases[kept]))
         self._landmarks.publish(_landmarks(header, snapshot, limits.max_landmarks))
         self._graph.publish(_graph(header, snapshot, bases[:, :3], limits.max_path_poses))
 
@@ -78,11 +82,18 @@ def _thinned(count: int, most: int) -> Ints:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
-def _path(header: Any, stamps: Ints, bases: Floats, most: int) -> Path:
-    kept = _thinned(len(stamps), most)
-    pairs = zip(stamps[kept].tolist(), bases[kept].tolist(), strict=True)
-    poses = [ENCODER.pose_stamped(stamp, header.frame_id, pose) for stamp, pose in pairs]
-    return Path(header=header, poses=poses)
+def serialised_path(header: Any, stamps: Ints, poses: Floats) -> bytes:
+    """A `Path` in CDR. As message objects, each pose would hold the GIL for 25 microseconds."""
+    frame = header.frame_id.encode() + b"\0"
+    data = struct.pack("<iII", header.stamp.sec, header.stamp.nanosec, len(frame)) + frame
+    data += bytes(-len(data) % 4) + struct.pack("<I", len(stamps))
+    for part in slice(1), slice(1, None):  # Only the first may start between multiples of 8.
+        padded = len(frame) + -(len(data) + 12 + len(frame)) % 8
+        rows = np.empty(len(stamps[part]), f"<i4,<u4,<u4,S{padded},(7,)<f8")
+        rows["f0"], rows["f1"] = np.divmod(stamps[part], SECOND)
+        rows["f2"], rows["f3"], rows["f4"] = len(frame), frame, poses[part]
+        data += rows.tobytes()
+    return LITTLE_ENDIAN_CDR + data
 
 
 def _landmarks(header: Any, snapshot: Snapshot, most: int) -> PointCloud2:

@@ -12,13 +12,13 @@ from __future__ import annotations
 import ctypes
 import functools
 import operator
+import platform
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.registry import cpu_target
 from numba.extending import (
     NativeValue,
     intrinsic,
@@ -31,6 +31,7 @@ from numba.extending import (
 from numpy.typing import DTypeLike, NDArray
 
 from ros2_gbp_slam.simd import value
+from ros2_gbp_slam.simd.jit import cpu_has
 from ros2_gbp_slam.simd.registers import FLOATS, Matrix, lanes_for
 
 CACHE_LINE = 64
@@ -40,8 +41,7 @@ _I64 = ir.IntType(64)
 @functools.cache
 def has_float16() -> bool:
     """Without F16C, LLVM converts through a routine that numba does not link, and crashes."""
-    triple, _, features = cpu_target.target_context.codegen().magic_tuple()
-    return "+f16c" in features or bool(triple.startswith(("aarch64", "arm64")))
+    return cpu_has("f16c") or platform.machine() in ("aarch64", "arm64")
 
 
 class Blocks:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import cpu_target
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,6 +38,17 @@ def inline(function: Function) -> Function:
         "forceinline": True,
     }
     return cast(Function, numba.njit(**options, **OPTIONS)(function))
+
+
+@functools.cache
+def cpu_has(feature: str) -> bool:
+    """Whether kernels may use an instruction set, by LLVM's name for it."""
+    return f"+{feature}" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+
+
+def register_lanes() -> int:
+    """The float32s in a register. A formula on wider vectors would run out of registers."""
+    return 16 if cpu_has("avx512f") else 8 if cpu_has("avx") else 4
 
 
 def cache_root() -> Path:

@@ -1,65 +1,74 @@
 """Move between records scattered in memory and vectors of their fields.
 
-A row is `LANES` float32s. Transposing sixteen rows in registers beats hardware gathers.
+A row is `LANES` float32s. Transposing rows in registers beats hardware gathers.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
 from ros2_gbp_slam.simd.trace import ROW_BYTES, Memory, locate_field
-from ros2_gbp_slam.simd.value import INT32, LANES, Number, Value, convert, shuffle
+from ros2_gbp_slam.simd.value import INT32, LANES, Number, Value, convert, lanes_of, shuffle
 
 ROW = ir.VectorType(ir.FloatType(), LANES)
 
 
 class Scattered:
-    """One record for each lane, starting at the given rows of `memory`. Fields are float32."""
+    """One record for each lane, starting at the given rows of `memory`. Fields are float32.
+
+    A record is handled in chunks of as many numbers as there are lanes.
+    """
 
     def __init__(self, memory: Memory, rows: Sequence[Any], dtype: np.dtype[np.void]) -> None:
-        self._builder, self._dtype = memory.builder, dtype
+        self._builder, self._dtype, self._width = memory.builder, dtype, len(rows)
+        self._kind = lanes_of(ir.FloatType(), len(rows))
         starts = (memory.address(row, ROW_BYTES) for row in rows)
-        self._starts = [self._builder.bitcast(start, ROW.as_pointer()) for start in starts]
+        self._starts = [self._builder.bitcast(start, self._kind.as_pointer()) for start in starts]
         self._transposed: dict[int, list[ir.Value]] = {}
 
     def __getattr__(self, name: str) -> Any:
-        row, lanes = self._locate(name)
-        if row not in self._transposed:
-            loaded = [self._builder.load(pointer) for pointer in self._pointers(row)]
-            self._transposed[row] = _transpose(self._builder, loaded)
-        columns = [Value(self._builder, self._transposed[row][lane]) for lane in lanes]
+        columns = []
+        for chunk, lane in self._locate(name):
+            if chunk not in self._transposed:
+                loaded = [self._builder.load(pointer) for pointer in self._pointers(chunk)]
+                self._transposed[chunk] = _transpose(self._builder, loaded)
+            columns.append(Value(self._builder, self._transposed[chunk][lane]))
         return np.array(columns).reshape(self._dtype[name].shape)[()]
 
     def store(self, **fields: Number) -> None:
-        """Overwrite fields that share a row."""
-        written = {lane for name in fields for lane in self._locate(name)[1]}
-        mask = [lane if lane in written else lane + LANES for lane in range(LANES)]
-        for pointer, new in self._rows_of(fields):
-            old = self._builder.load(pointer)
-            self._builder.store(shuffle(self._builder, new, old, mask), pointer)
+        for pointer, new, lanes in self._chunks_of(fields):
+            if len(lanes) < self._width:
+                mask = [lane + self._width * (lane not in lanes) for lane in range(self._width)]
+                new = shuffle(self._builder, new, self._builder.load(pointer), mask)
+            self._builder.store(new, pointer)
 
     def add(self, **fields: Number) -> None:
-        """Add to fields that share a row of floats. Lanes may name the same record."""
-        for pointer, new in self._rows_of(fields):
+        """Add to fields in a row of floats. Lanes may name the same record."""
+        for pointer, new, _ in self._chunks_of(fields):
             self._builder.store(self._builder.fadd(self._builder.load(pointer), new), pointer)
 
-    def _rows_of(self, fields: dict[str, Number]) -> Iterator[tuple[ir.Value, ir.Value]]:
-        (row,) = {self._locate(name)[0] for name in fields}
-        columns = [ROW(None)] * LANES
+    def _chunks_of(self, fields: dict[str, Number]) -> Iterator[tuple[Any, Any, Collection[int]]]:
+        """Where a record's chunk is, its numbers, and which of those the fields gave."""
+        chunks: dict[int, dict[int, ir.Value]] = defaultdict(dict)
         for name, numbers in fields.items():
-            for lane, number in zip(self._locate(name)[1], np.ravel(numbers), strict=True):
-                columns[lane] = convert(self._builder, number, ROW)
-        return zip(self._pointers(row), _transpose(self._builder, columns), strict=True)
+            for (chunk, lane), number in zip(self._locate(name), np.ravel(numbers), strict=True):
+                chunks[chunk][lane] = convert(self._builder, number, self._kind)
+        for chunk, given in chunks.items():
+            columns = [given.get(lane, self._kind(None)) for lane in range(self._width)]
+            rows = _transpose(self._builder, columns)
+            yield from zip(self._pointers(chunk), rows, repeat(given.keys()))
 
-    def _locate(self, name: str) -> tuple[int, range]:
+    def _locate(self, name: str) -> list[tuple[int, int]]:
+        """The chunk and the lane of each of its numbers."""
         dtype, offset = locate_field(self._dtype, name)
-        row, lane = divmod(offset // 4, LANES)
-        return row, range(lane, lane + dtype.itemsize // 4)
+        return [divmod(offset // 4 + k, self._width) for k in range(dtype.itemsize // 4)]
 
-    def _pointers(self, row: int) -> list[ir.Value]:
-        return [self._builder.gep(start, [INT32(row)]) for start in self._starts]
+    def _pointers(self, chunk: int) -> list[ir.Value]:
+        return [self._builder.gep(start, [INT32(chunk)]) for start in self._starts]
 
 
 def splice(head: Value, tail: Value, length: int) -> Value:
@@ -85,11 +94,11 @@ def lane_sums(vectors: Number) -> Number:
 
 
 def _transpose(builder: ir.IRBuilder, rows: list[ir.Value]) -> list[ir.Value]:
-    rows = list(rows)
-    for bit in (8, 4, 2, 1):
-        low = [k - bit + LANES if k & bit else k for k in range(LANES)]
-        high = [k + LANES if k & bit else k + bit for k in range(LANES)]
-        for i in (i for i in range(LANES) if not i & bit):
+    rows, size = list(rows), len(rows)
+    for bit in (bit for bit in (8, 4, 2, 1) if bit < size):
+        low = [k - bit + size if k & bit else k for k in range(size)]
+        high = [k + size if k & bit else k + bit for k in range(size)]
+        for i in (i for i in range(size) if not i & bit):
             a, b = rows[i], rows[i + bit]
             rows[i], rows[i + bit] = shuffle(builder, a, b, low), shuffle(builder, a, b, high)
     return rows

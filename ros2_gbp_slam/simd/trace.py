@@ -13,7 +13,7 @@ The formula returns nothing: it stores its results.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -23,12 +23,22 @@ from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
-from ros2_gbp_slam.simd.value import LANES, Number, Value, convert
+from ros2_gbp_slam.simd.value import LANES, Number, Value, convert, lanes_of
 
 ROW_BYTES = 4 * LANES
 INT64 = ir.IntType(64)
 BYTE_POINTER = ir.IntType(8).as_pointer()
 Shape = int | tuple[int, ...]
+
+
+class Part(NamedTuple):
+    """The lanes that a formula works on: as many as fill a register, or a GPU thread's one."""
+
+    first: Any = 0
+    width: int = LANES
+
+
+WHOLE = Part()
 
 
 class Record:
@@ -37,19 +47,26 @@ class Record:
     _builder: ir.IRBuilder
     _pointer: ir.Value
     _dtype: np.dtype[np.void]
+    _part: Part
 
-    def __init__(self, builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[np.void]) -> None:
-        vars(self).update(_builder=builder, _pointer=pointer, _dtype=dtype)
+    def __init__(
+        self, builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[np.void], part: Part = WHOLE
+    ) -> None:
+        vars(self).update(_builder=builder, _pointer=pointer, _dtype=dtype, _part=part)
 
     def __getattr__(self, name: str) -> Any:
-        return _load(self._builder, *self._field(name))
+        return _load(self._builder, self._field(name))
 
     def __setattr__(self, name: str, numbers: Number) -> None:
-        _store(self._builder, *self._field(name), numbers)
+        _store(self._builder, self._field(name), numbers)
 
-    def _field(self, name: str) -> tuple[ir.Value, np.dtype[Any]]:
+    def narrowed(self, part: Part) -> "Record":
+        return Record(self._builder, self._pointer, self._dtype, part)
+
+    def _field(self, name: str) -> NDArray[Any]:
         dtype, offset = locate_field(self._dtype, name)
-        return self._builder.gep(self._pointer, [INT64(offset)]), dtype
+        start = self._builder.gep(self._pointer, [INT64(offset)])
+        return _slots(self._builder, start, dtype, self._part)
 
 
 class Memory:
@@ -58,19 +75,28 @@ class Memory:
     def __init__(self, builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any]) -> None:
         self.builder, self.pointer, self.dtype = builder, pointer, dtype
 
-    def read(self, shape: Shape, index: Any = 0) -> Any:
+    def read(self, shape: Shape, index: Any = 0, part: Part = WHOLE) -> Any:
         """Item `index`, taking the array as a run of items of this shape."""
-        item = np.dtype((self.dtype, shape))
-        return _load(self.builder, self.address(index, item.itemsize), item)
+        return _load(self.builder, self._item(shape, index, part))
 
-    def write(self, numbers: Number, index: Any = 0, shape: Shape | None = None) -> None:
+    def write(
+        self, numbers: Number, index: Any = 0, shape: Shape | None = None, part: Part = WHOLE
+    ) -> None:
         """Store item `index`. Items are shaped like `numbers` unless `shape` says otherwise."""
-        item = np.dtype((self.dtype, np.shape(numbers) if shape is None else shape))
-        _store(self.builder, self.address(index, item.itemsize), item, numbers)
+        shape = np.shape(numbers) if shape is None else shape
+        _store(self.builder, self._item(shape, index, part), numbers)
+
+    def record(self, index: Any) -> Record:
+        """Of an array of records."""
+        return Record(self.builder, self.address(index, self.dtype.itemsize), self.dtype)
 
     def address(self, index: Any, stride: int) -> ir.Value:
         index = INT64(index) if isinstance(index, int) else self.builder.sext(index, INT64)
         return self.builder.gep(self.pointer, [self.builder.mul(index, INT64(stride))])
+
+    def _item(self, shape: Shape, index: Any, part: Part) -> NDArray[Any]:
+        item = np.dtype((self.dtype, shape))
+        return _slots(self.builder, self.address(index, item.itemsize), item, part)
 
 
 def traced(formula: Callable[..., None]) -> Callable[..., None]:
@@ -121,29 +147,37 @@ def _stand_in(context: Any, builder: ir.IRBuilder, kind: types.Type, code: ir.Va
     return Value(builder, code) if isinstance(kind, types.Float) else code
 
 
-def _slots(builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any]) -> NDArray[Any]:
+def _slots(
+    builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any], part: Part
+) -> NDArray[Any]:
     """A typed pointer to each number or vector in a field."""
-    shape, size = dtype.shape, dtype.base.itemsize
-    kind: ir.Type = ir.IntType(8 * size)
-    if dtype.base.kind == "f":
-        kind = ir.DoubleType() if size == 8 else ir.FloatType()
-        if shape[-1:] == (LANES,):
-            shape, kind = shape[:-1], ir.VectorType(kind, LANES)
-    first, slots = builder.bitcast(pointer, kind.as_pointer()), np.empty(shape, object)
-    for i, index in enumerate(np.ndindex(shape)):
-        slots[index] = builder.gep(first, [INT64(i)])
+    bits, is_float = 8 * dtype.base.itemsize, dtype.base.kind == "f"
+    kind = (ir.DoubleType() if bits == 64 else ir.FloatType()) if is_float else ir.IntType(bits)
+    first = builder.bitcast(pointer, kind.as_pointer())
+    places = np.arange(dtype.itemsize // dtype.base.itemsize).reshape(dtype.shape)
+    if dtype.shape[-1:] == (LANES,):
+        lane = INT64(part.first) if isinstance(part.first, int) else part.first
+        first = builder.gep(first, [lane])
+        places = places[..., 0] if is_float else places[..., : part.width]
+        kind = lanes_of(kind, part.width if is_float else 1)
+    slots = np.empty(places.shape, object)
+    for index, place in np.ndenumerate(places):
+        slots[index] = builder.bitcast(builder.gep(first, [INT64(int(place))]), kind.as_pointer())
     return slots
 
 
-def _load(builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any]) -> Any:
-    numbers = _slots(builder, pointer, dtype)
-    for index in np.ndindex(numbers.shape):
-        code = builder.load(numbers[index], align=dtype.base.itemsize)
-        numbers[index] = Value(builder, code) if dtype.base.kind == "f" else code
-    return numbers[()]
+def _alignment(slot: ir.Value) -> int:
+    kind = getattr(slot.type.pointee, "element", slot.type.pointee)
+    return int(getattr(kind, "width", 64 if kind == ir.DoubleType() else 32)) // 8
 
 
-def _store(builder: ir.IRBuilder, pointer: ir.Value, dtype: np.dtype[Any], numbers: Number) -> None:
-    slots = _slots(builder, pointer, dtype)
+def _load(builder: ir.IRBuilder, slots: NDArray[Any]) -> Any:
+    for index, slot in np.ndenumerate(slots):
+        code = builder.load(slot, align=_alignment(slot))
+        slots[index] = code if isinstance(code.type, ir.IntType) else Value(builder, code)
+    return slots[()]
+
+
+def _store(builder: ir.IRBuilder, slots: NDArray[Any], numbers: Number) -> None:
     for slot, number in zip(slots.flat, np.broadcast_to(numbers, slots.shape).flat, strict=True):
-        builder.store(convert(builder, number, slot.type.pointee), slot, align=dtype.base.itemsize)
+        builder.store(convert(builder, number, slot.type.pointee), slot, align=_alignment(slot))

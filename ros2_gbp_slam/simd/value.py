@@ -20,7 +20,7 @@ Number = Any  # a float, a `Value`, or a NumPy array of either
 
 
 class Value:
-    """One float32 or float64, or a vector of `LANES` of them."""
+    """One float32 or float64, or a vector of up to `LANES` of them."""
 
     def __init__(self, builder: ir.IRBuilder, code: ir.Value) -> None:
         self.builder, self.code = builder, code
@@ -53,7 +53,8 @@ class Value:
         return self * self ** (exponent - 1) if exponent else 1
 
     def __neg__(self) -> Value:
-        return Value(self.builder, self.builder.fneg(self.code, flags=FLAGS))
+        # NVIDIA's compiler predates the fneg instruction.
+        return Value(self.builder, self.builder.fsub(*self.unify(-0.0, self), flags=FLAGS))
 
     def __gt__(self, other: Number) -> Value:
         return Value(self.builder, self.builder.fcmp_ordered(">", *self.unify(self, other)))
@@ -82,8 +83,7 @@ class Value:
         kinds = [x.code.type for x in numbers if isinstance(x, Value)]
         double = not kinds or any(_element(kind) == ir.DoubleType() for kind in kinds)
         kind = ir.DoubleType() if double else ir.FloatType()
-        if any(isinstance(each, ir.VectorType) for each in [*kinds, self.code.type]):
-            kind = ir.VectorType(kind, LANES)
+        kind = lanes_of(kind, max(getattr(each, "count", 1) for each in [*kinds, self.code.type]))
         return [convert(self.builder, x, kind) for x in numbers]
 
     def _arithmetic(self, operation: str, a: Number, b: Number) -> Number:
@@ -94,8 +94,11 @@ class Value:
 
     def _intrinsic(self, name: str) -> Value:
         kind, module = self.code.type, self.builder.module
-        lanes = f"v{LANES}" if isinstance(kind, ir.VectorType) else ""
-        name = f"llvm.{name}.{lanes}{_element(kind).intrinsic_name}"
+        if module.triple.startswith("nvptx"):
+            name = f"__nv_{name}{'f' * (kind == ir.FloatType())}"
+        else:
+            lanes = f"v{kind.count}" if isinstance(kind, ir.VectorType) else ""
+            name = f"llvm.{name}.{lanes}{_element(kind).intrinsic_name}"
         signature = ir.FunctionType(kind, [kind])
         function = module.globals.get(name) or ir.Function(module, signature, name)
         return Value(self.builder, self.builder.call(function, [self.code]))
@@ -126,7 +129,7 @@ def convert(builder: ir.IRBuilder, number: Number, kind: ir.Type) -> ir.Value:
     """Code for `number` in another precision, or copied to every lane."""
     vector, element = isinstance(kind, ir.VectorType), _element(kind)
     if not isinstance(number, Value):
-        return kind([float(number)] * LANES if vector else float(number))
+        return kind([float(number)] * kind.count if vector else float(number))
     code = number.code
     spread = vector and not isinstance(code.type, ir.VectorType)
     if _element(code.type) != element:
@@ -134,13 +137,18 @@ def convert(builder: ir.IRBuilder, number: Number, kind: ir.Type) -> ir.Value:
         code = resize(code, element if spread else kind)
     if spread:
         first = builder.insert_element(kind(ir.Undefined), code, INT32(0))
-        code = shuffle(builder, first, first, [0] * LANES)
+        code = shuffle(builder, first, first, [0] * kind.count)
     return code
 
 
 def shuffle(builder: ir.IRBuilder, a: ir.Value, b: ir.Value, lanes: list[int]) -> ir.Value:
     """Pick lanes from two vectors laid end to end."""
     return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(lanes))(lanes))
+
+
+def lanes_of(element: ir.Type, count: int) -> ir.Type:
+    """A vector's type, or for one lane the number's own."""
+    return ir.VectorType(element, count) if count > 1 else element
 
 
 def _element(kind: ir.Type) -> ir.Type:
