@@ -157,6 +157,8 @@ def play_images(options, folder, clock_rate=100):
         run_node({"use_sim_time": True}, namespace="/") as client,
         ThreadPoolExecutor() as pool,
         patch("ros2_gbp_slam.ros.player.CLOCK_PERIOD", 1 / clock_rate),
+        # rclpy waits for acknowledgements with the GIL held, which would delay the last poses here.
+        patch("rclpy.publisher.Publisher.wait_for_all_acked", lambda *_: time.sleep(3) or True),
     ):
         poses = arrivals(client, PoseWithCovarianceStamped, "pose")
         tf = arrivals(client, TFMessage, "tf")
@@ -180,7 +182,7 @@ def play_images(options, folder, clock_rate=100):
     return {
         "subscribed_s": published[0] - start,
         "frames": sequence.frame_count,
-        "frames_dropped": sequence.frame_count - counts["frames"],
+        "frames_dropped": sequence.frame_count - len(set(stamps)),
         "frames_lost": counts["lost_frames"],
         "median_latency_ms": np.median(latency),
         "p95_latency_ms": np.percentile(latency, 95),

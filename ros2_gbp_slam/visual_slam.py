@@ -75,8 +75,13 @@ class VisualSlam:
         counted = "frames", "lost_frames", "coasted_frames", "relocalisations", "merges"
         self._counts = dict.fromkeys(counted, 0)
 
-    def track(self, frame: Frame, aids: Aids = Aids()) -> Tracked:
-        """Locate a frame, and extend the map if the view is new. `InputError` changes nothing."""
+    def track(
+        self, frame: Frame, aids: Aids = Aids(), on_pose: Callable[[Tracked], None] | None = None
+    ) -> Tracked:
+        """Locate a frame, and extend the map if the view is new. `InputError` changes nothing.
+
+        `on_pose` is called once: while tracking goes on, before the work for a keyframe.
+        """
         self.rig.check(frame)
         shot = self._sensor.shot(frame, self._clock.advance(frame.stamp))
         self._follow_map()
@@ -84,6 +89,9 @@ class VisualSlam:
         fix, state = self._locate(shot) or self._relocalise(shot, wheels), State.TRACKING
         if fix is None and (fix := self._coast(wheels)):
             state = State.COASTING
+        if on_pose and fix and self.state is state is State.TRACKING:
+            on_pose(self._result(frame, shot, fix, False))
+            on_pose = None
         if keyframe := None if self.localising else self._extend_map(shot, fix):
             fix, state = keyframe, State.TRACKING if len(keyframe.rows) else state
         if fix and len(fix.rows):
@@ -91,7 +99,11 @@ class VisualSlam:
         self._enter(state if fix else State.LOST, frame.stamp)
         if fix:
             self._tracker.remember(shot, fix)
-        return self._result(frame, shot, fix, keyframe is not None)
+        reference = self._record(frame.stamp, self._local) if fix and self._local else None
+        result = self._result(frame, shot, fix, keyframe is not None, reference)
+        if on_pose:
+            on_pose(result)
+        return result
 
     def hint(
         self, map_T_camera: Floats, metres: float = HINT_METRES, radians: float = HINT_RADIANS
@@ -307,9 +319,15 @@ class VisualSlam:
         poses = self._robot.flattened(poses)
         return np.asarray(se3.compose(poses, se3.inverse(self.camera_T_rectified)))
 
-    def _result(self, frame: Frame, shot: Shot, fix: Fix | None, is_keyframe: bool) -> Tracked:
+    def _result(
+        self,
+        frame: Frame,
+        shot: Shot,
+        fix: Fix | None,
+        is_keyframe: bool,
+        reference: tuple[int, Floats] | None = None,
+    ) -> Tracked:
         seen = fix or Fix.without_landmarks(self._motion.pose, START_INFORMATION, np.zeros(6))
-        reference = self._record(frame.stamp, self._local) if fix and self._local else None
         return Tracked(
             frame.stamp,
             self.state if self._whereabouts.is_found(self._local) else State.UNLOCALISED,

@@ -14,7 +14,7 @@ from ros2_gbp_slam.formats.images import decode_frame, registration_doubt
 from ros2_gbp_slam.formats.pairing import MOST_WAITING, ImageSettings
 from ros2_gbp_slam.frontend.frames import Rig
 from ros2_gbp_slam.frontend.settings import TrackingConfig
-from ros2_gbp_slam.frontend.tracked import State
+from ros2_gbp_slam.frontend.tracked import State, Tracked
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.graph.saved import SavedMap
@@ -160,10 +160,13 @@ class CameraSession:
                 visual.hint(se3.compose(map_T_base, around.mounting.base_T_camera), *limits)
             except InputError as error:
                 self._problems.reject("initialpose", error)
-        tracked = visual.track(frame, around.aids)
-        self._state = tracked.state
-        self._poses.publish_frame(tracked, around, image.header)
-        self._timings.append((arrival, time.monotonic()))
+
+        def publish(located: Tracked) -> None:
+            self._state = located.state
+            self._poses.publish_frame(located, around, image.header)
+            self._timings.append((arrival, time.monotonic()))
+
+        tracked = visual.track(frame, around.aids, publish)
         self._frames += 1
         self._lost += tracked.state is State.LOST
         if (dense := self._maps.dense) and not visual.localising and dense.wants(tracked):

@@ -143,7 +143,13 @@ class Input:
 
 
 def poll_clock(node: Node) -> int:
-    """The node's time. It takes /clock from the executor: a simulator may send it at 1 kHz."""
+    """The node's time. It takes /clock from the executor: a simulator may send it at 1 kHz.
+
+    It takes rclpy's handlers of QoS events too. Fast DDS wakes those for any unread message, so the
+    executor would spin, and `Input` follows the publishers' QoS anyway.
+    """
+    for handler in node.waitables:
+        handler.callback_group = _POLLED
     for subscription in node.subscriptions:
         if subscription.msg_type is Clock:
             subscription.callback_group = _POLLED

@@ -251,7 +251,7 @@ def test_a_fast_clock_never_wakes_the_executor():
             assert robot.error([index]) < CLOSE
         last = ENCODER.time(robot.stamp(9) + SECOND // 5)
         robot.client.wait_until(lambda: last in [t.header.stamp for t in robot.heard("odom")], "tf")
-        assert not robot.client.slam.executor.can_execute(clock)
+        assert not any(map(robot.client.slam.executor.can_execute, [clock, *clock.event_handlers]))
         assert len(heard) < 900
 
 
