@@ -24,6 +24,7 @@ _MODULES = {
     "graph.sensors": ["Measurement"],
     "incremental": ["adjust_incrementally"],
     "simulation.drive": ["simulate_drive"],
+    "simulation.scene": ["simulate_bundle"],
     "slam": ["Slam"],
     "solvers.bundle.batch": ["solve_bundle"],
     "solvers.bundle.marginals": ["bundle_marginals"],

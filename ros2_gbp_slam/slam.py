@@ -59,7 +59,9 @@ class Slam:
         self.solver = (
             BeliefPropagation(self.graph, config)
             if config.solver == "gbp"
-            else SlidingWindow(self.graph, config.window, config.loss, config.precision)
+            else SlidingWindow(
+                self.graph, config.window, config.loss, config.precision, config.device
+            )
         )
         self._uncertainty = PoseUncertainty(self.graph, config.loss, background, config.precision)
         self._stand_ins = StandIns(self.graph)
@@ -137,7 +139,7 @@ class Slam:
         if len(graph.keyframes) and not self._intake.is_as_loaded:
             index = self._intake.keyframe(stamp)
             pose, odometry = graph.keyframes.rows["pose"][index], self._intake.odometry(stamp)
-            covariance = self._uncertainty.covariance(index)
+            covariance = self._uncertainty.covariance(index, may_refresh=not self._loops.busy)
             latest = Estimate(stamp, pose.copy(), odometry.copy(), covariance)
         counts = len(graph.keyframes), len(graph.landmarks), len(graph.observations)
         tables = self._keyframe_pages.freeze(), self._landmark_pages.freeze()
@@ -269,6 +271,8 @@ class Slam:
             self._loops.request_refinement()
 
     def _close_loops(self, wait: bool) -> None:
+        if not wait and self._uncertainty.is_refreshing:
+            return  # Each copies the map, and takes about as much memory again.
         if self._loops.busy and not self._loops.solving:
             self._stand_ins.relinearise()
             self._solved_size = len(self.graph.keyframes)

@@ -5,6 +5,8 @@ so nobody ever reads a diverged map. Otherwise the tiles start again from the gr
 """
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from ros2_gbp_slam.gbp import estimates
 from ros2_gbp_slam.gbp.cost import Cost, measure
 from ros2_gbp_slam.gbp.sleep import settle
 from ros2_gbp_slam.gbp.threads import run_iterations
-from ros2_gbp_slam.gbp.work import SETTINGS, prepare
+from ros2_gbp_slam.gbp.work import SETTINGS, Work, prepare
 from ros2_gbp_slam.geometry.matrices import Floats, Ints, unpack
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.gauge import restore_gauge
@@ -29,6 +31,8 @@ WAKE_OVER_SLEEP = 30.0  # iterations' worth of a settled tile's motion that wake
 # Some landmarks, such as those at infinity, move for ever at no gain. So tiles also sleep after
 # this many iterations whose rounds each gained less than this share of the cost.
 STALL_ITERATIONS, STALL_GAIN = 36, 1e-5
+# A map of this many observations that another solver has just optimised only renews its messages.
+LARGE_MAP, RENEWING_ITERATIONS = 100_000, 2
 
 
 class Damping(NamedTuple):
@@ -42,6 +46,17 @@ class Damping(NamedTuple):
 
 def settings_of(config: Config, damping: Damping) -> Records:
     return np.array([(*config.loss, *damping[1:], False)], SETTINGS)
+
+
+def _executor(config: Config) -> tuple[Callable[[Work, int, float], int], int]:
+    """What runs the iterations, and the size of its tiles."""
+    if config.device == "cuda":
+        from ros2_gbp_slam.gbp.gpu_executor import GpuExecutor
+        from ros2_gbp_slam.gbp.gpu_supersteps import MOST_TILE_BYTES
+
+        return GpuExecutor(), min(config.tile_bytes, MOST_TILE_BYTES)
+    size = config.tile_bytes
+    return partial(run_iterations, threads=config.threads, tile_bytes=size), size
 
 
 class Round(NamedTuple):
@@ -68,27 +83,29 @@ class BeliefPropagation:
         damping: Damping = Damping(),
         hold_gauge: bool = True,
     ) -> None:
-        self.graph, self.arena = graph, Arena(graph, config.tile_bytes)
+        self.executor, tile_bytes = _executor(config)
+        self.graph, self.arena = graph, Arena(graph, tile_bytes)
         self.iterations = self.rollbacks = self._stalled = 0
         self._damping, self._caution, self._rise = damping, 1.0, 0.0
-        self._hold_gauge, self._newest_solved = hold_gauge, -1
+        self._hold_gauge, self._newest_solved, self._only_renew = hold_gauge, -1, False
         sleep = config.sleep_threshold
         self._strain_limits = float(sleep**2), float((WAKE_OVER_SLEEP * sleep) ** 2)
-        self._config, self._settings = config, settings_of(config, damping)
+        self._settings = settings_of(config, damping)
 
     def run(self, iterations: int, stop_error: float = 0.0, seconds: float | None = None) -> Round:
         """One round on the awake tiles, cut short by a mean error in sigmas or a time budget."""
         work = prepare(self.arena, self._settings, self._first_damping)
         memory, keyframes, routes, stand_ins, settings, _ = work
         landmarks, began = self.graph.landmarks.rows, time.thread_time()
-        before = Cost(*measure(work))
+        before, renewing, self._only_renew = Cost(*measure(work)), self._only_renew, False
+        if renewing:
+            iterations = min(iterations, RENEWING_ITERATIONS)
         if seconds is not None:
             iteration_seconds = MEASURES_IN_AN_ITERATION * (time.thread_time() - began)
             iterations = min(iterations, max(1, int(seconds / (iteration_seconds + 1e-9)) - 1))
         floating = len(routes.tiles) == len(self.arena) and not self.graph.partial_priors
         settings["pin_firsts"] = not floating
-        threads, tile_bytes = self._config.threads, self._config.tile_bytes
-        done = run_iterations(work, iterations, float(stop_error), threads, tile_bytes)
+        done = self.executor(work, iterations, float(stop_error))
         after = Cost(*measure(work))
         self.iterations += done
         gain = before.awake - after.awake + before.sleeping - after.sleeping
@@ -107,17 +124,18 @@ class BeliefPropagation:
         self._stalled = self._stalled + done if gain <= before.share(STALL_GAIN) else 0
         if self._strain_limits[0] and done:
             sleep, wake = self._strain_limits
-            limits = (np.inf if self._stalled >= STALL_ITERATIONS else sleep), wake
+            limits = (np.inf if renewing or self._stalled >= STALL_ITERATIONS else sleep), wake
             settle(memory, keyframes, landmarks, routes, stand_ins, limits)
         if self._caution > 1:
             self._set_caution(max(self._caution * 0.8, 1.0))
         return Round(done, True, after, gain, routes.keyframes, routes.landmarks)
 
     def restart(self) -> None:
-        """Take in estimates that were changed in the graph. Every tile wakes."""
+        """Take in a solve of the whole map. Every tile wakes."""
         self.arena.follow_graph()
         self._restart(self.graph.keyframes.alive())
         self._rise, self._stalled = 0.0, 0
+        self._only_renew = len(self.graph.observations) > LARGE_MAP
 
     def fit_into(self, most_bytes: float) -> None:
         """Pack the tiles anew if removals have left them too sparse for that. Every tile wakes."""

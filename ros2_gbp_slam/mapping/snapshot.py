@@ -50,6 +50,19 @@ class FrozenTable:
             column.flags.writeable = False
         return columns
 
+    def sample(self, most: int) -> Records:
+        """Living records, evenly spread. The time it takes follows `most`, not the table's size."""
+        stride, size = max(len(self.pages) * PAGE // most // 2, 1), self.dtype.itemsize
+        parts = [np.frombuffer(page, f"V{size}")[::stride] for page in (b"", *self.pages)]
+        rows = np.concatenate(parts)
+        alive = np.flatnonzero(rows.view(self.dtype)["alive"])
+        return rows[alive[thinned(len(alive), most)]].view(self.dtype)
+
+
+def thinned(count: int, most: int) -> Ints:
+    """Evenly spread indices that keep both ends."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -91,6 +104,13 @@ class Snapshot:
     @property
     def points(self) -> Floats:
         return self._cloud[1]
+
+    def some_landmarks(self, most: int) -> tuple[Ints, Floats]:
+        """The ids and points of all of them, or of about `most`."""
+        if self.landmark_count <= most:
+            return self.landmark_ids, self.points
+        rows = self._landmarks.sample(most)
+        return rows["id"], rows["position"]
 
     @cached_property
     def _trajectory(self) -> list[Floats]:

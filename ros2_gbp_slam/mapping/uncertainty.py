@@ -57,7 +57,7 @@ class PoseUncertainty:
         self._answer: tuple[_State, int, Floats] | None = None
         self.refreshes = 0
 
-    def covariance(self, keyframe: int) -> Floats:
+    def covariance(self, keyframe: int, may_refresh: bool = True) -> Floats:
         """Of its tangent. All but the last few keyframes take a pass over the whole map."""
         graph, stamp = self._graph, int(self._graph.keyframes.rows["stamp"][keyframe])
         if self._worker and not self._compiled:
@@ -65,12 +65,16 @@ class PoseUncertainty:
         if self._job and self._job.done():
             self._state, self._job, self._count = self._job.result() or self._state, None, -1
         self._follow(keyframe)
-        if not self._job and self._size >= self._due and len(graph.keyframes) > 1:
+        if may_refresh and not self._job and self._size >= self._due and len(graph.keyframes) > 1:
             self._refresh()
         state = self._state
         if not (self._answer and self._answer[0] is state and self._answer[1] == stamp):
             self._answer = state, stamp, self._marginal(keyframe, stamp)
         return self._answer[2].copy()
+
+    @property
+    def is_refreshing(self) -> bool:
+        return self._job is not None and not self._job.done()
 
     def invalidate(self) -> None:
         """A loop has changed the map: factor all of it again."""

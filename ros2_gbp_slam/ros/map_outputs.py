@@ -1,7 +1,6 @@
 """The maps as messages. All are latched."""
 
 import array
-import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,16 +12,15 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from ros2_gbp_slam.formats.cloud import make_cloud
-from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.mapping.dense import DenseCloud
 from ros2_gbp_slam.mapping.grid import Grid
-from ros2_gbp_slam.mapping.snapshot import Snapshot
+from ros2_gbp_slam.mapping.snapshot import Snapshot, thinned
 from ros2_gbp_slam.ros.messages import ENCODER, LATCHED
+from ros2_gbp_slam.ros.serialised import serialised_markers, serialised_path
 from ros2_gbp_slam.ros.settings import LiveSettings
 
-LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 BLUE, GREEN, RED = (0.3, 0.6, 1.0), (0.2, 0.9, 0.3), (1.0, 0.25, 0.2)
 
 
@@ -43,7 +41,7 @@ class MapOutputs:
         self, snapshot: Snapshot, keyframe_T_base: Floats, limits: LiveSettings
     ) -> None:
         header, bases = self._header(), se3.compose(snapshot.poses, keyframe_T_base)
-        kept = _thinned(len(bases), limits.max_path_poses)
+        kept = thinned(len(bases), limits.max_path_poses)
         self._path.publish(serialised_path(header, snapshot.stamps[kept], bases[kept]))
         self._landmarks.publish(_landmarks(header, snapshot, limits.max_landmarks))
         self._graph.publish(_graph(header, snapshot, bases[:, :3], limits.max_path_poses))
@@ -77,55 +75,35 @@ class MapOutputs:
         return ENCODER.header(self._clock.now().nanoseconds, self._frame)
 
 
-def _thinned(count: int, most: int) -> Ints:
-    """Evenly spread indices that keep both ends."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
-
-
-def serialised_path(header: Any, stamps: Ints, poses: Floats) -> bytes:
-    """A `Path` in CDR. As message objects, each pose would hold the GIL for 25 microseconds."""
-    frame = header.frame_id.encode() + b"\0"
-    data = struct.pack("<iII", header.stamp.sec, header.stamp.nanosec, len(frame)) + frame
-    data += bytes(-len(data) % 4) + struct.pack("<I", len(stamps))
-    for part in slice(1), slice(1, None):  # Only the first may start between multiples of 8.
-        padded = len(frame) + -(len(data) + 12 + len(frame)) % 8
-        rows = np.empty(len(stamps[part]), f"<i4,<u4,<u4,S{padded},(7,)<f8")
-        rows["f0"], rows["f1"] = np.divmod(stamps[part], SECOND)
-        rows["f2"], rows["f3"], rows["f4"] = len(frame), frame, poses[part]
-        data += rows.tobytes()
-    return LITTLE_ENDIAN_CDR + data
-
-
 def _landmarks(header: Any, snapshot: Snapshot, most: int) -> PointCloud2:
-    kept = _thinned(len(snapshot.landmark_ids), most)
-    columns = dict(zip("xyz", snapshot.points[kept].astype(np.float32).T, strict=True))
-    ids = snapshot.landmark_ids[kept].astype(np.uint32)
-    return make_cloud(ENCODER.make, header, {**columns, "id": ids})
+    ids, points = snapshot.some_landmarks(most)
+    columns = dict(zip("xyz", points.astype(np.float32).T, strict=True))
+    return make_cloud(ENCODER.make, header, {**columns, "id": ids.astype(np.uint32)})
 
 
-def _graph(header: Any, snapshot: Snapshot, positions: Floats, most: int) -> MarkerArray:
-    keyframes = positions[_thinned(len(positions), most)]
+def _graph(header: Any, snapshot: Snapshot, positions: Floats, most: int) -> bytes:
+    keyframes = positions[thinned(len(positions), most)]
     steps = np.linalg.norm(np.diff(keyframes, axis=0), axis=1)
     size = max(0.4 * float(np.median(steps)) if len(steps) else 0.0, 0.01)  # Suits any scale.
 
-    def marker(name: str, shape: int, colour: Sequence[float], points: Floats) -> Marker:
-        return Marker(
+    def marker(name: str, shape: int, colour: Sequence[float], points: Floats) -> Any:
+        described = Marker(
             header=header,
             ns=name,
             type=shape,
             action=Marker.ADD if len(points) else Marker.DELETE,
             scale=ENCODER.geometry("Vector3", (size, size, size)),
             color=ColorRGBA(**dict(zip("rgb", colour, strict=True)), a=1.0),
-            points=[ENCODER.geometry("Point", point) for point in points.tolist()],
         )
+        return described, points
 
     def ends(loops: Sequence[tuple[int, int]]) -> Floats:
-        stamps = [loops[index] for index in _thinned(len(loops), most)]
+        stamps = [loops[index] for index in thinned(len(loops), most)]
         rows: Ints = np.searchsorted(snapshot.stamps, np.array(stamps, np.int64).ravel())
         return positions[rows]
 
-    return MarkerArray(
-        markers=[
+    return serialised_markers(
+        [
             marker("keyframes", Marker.SPHERE_LIST, BLUE, keyframes),
             marker("loops", Marker.LINE_LIST, GREEN, ends(snapshot.loops)),
             marker("rejected_loops", Marker.LINE_LIST, RED, ends(snapshot.rejected_loops)),

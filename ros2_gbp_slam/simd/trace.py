@@ -8,6 +8,7 @@
 | integer | an opaque index, for `Memory` |
 | NumPy record | a `Record` |
 | C-contiguous array | a `Memory` |
+| tuple | a list of these |
 
 The formula returns nothing: it stores its results.
 """
@@ -103,9 +104,8 @@ def traced(formula: Callable[..., None]) -> Callable[..., None]:
     """Make `formula` callable from kernels. Each call site gets its own copy of the code."""
 
     def define(_: Any, *kinds: types.Type) -> Any:
-        def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: list[ir.Value]) -> Any:
-            codes = cgutils.unpack_tuple(builder, arguments[0], len(kinds))
-            formula(*(_stand_in(context, builder, *x) for x in zip(kinds, codes, strict=True)))
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+            formula(*_stand_in(context, builder, signature.args[0], arguments[0]))
             return context.get_dummy_value()
 
         return types.void(types.StarArgTuple.from_types(kinds)), emit
@@ -144,6 +144,9 @@ def _stand_in(context: Any, builder: ir.IRBuilder, kind: types.Type, code: ir.Va
             raise TypeError("traced code takes only C-contiguous arrays")
         data = context.make_array(kind)(context, builder, code).data
         return Memory(builder, builder.bitcast(data, BYTE_POINTER), as_dtype(kind.dtype))
+    if isinstance(kind, types.BaseTuple):
+        codes = cgutils.unpack_tuple(builder, code, len(kind))
+        return [_stand_in(context, builder, *each) for each in zip(kind, codes, strict=True)]
     return Value(builder, code) if isinstance(kind, types.Float) else code
 
 

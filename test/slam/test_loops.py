@@ -61,6 +61,19 @@ def test_a_loop_between_sleeping_tiles_lands_on_the_batch_optimum_and_stays(mapp
     assert distance(slam.poses(STAMPS), optimum) < 0.01
 
 
+def test_a_large_map_rests_at_once_after_a_loop_and_stays_when_it_wakes(mapped, monkeypatch):
+    monkeypatch.setattr("ros2_gbp_slam.gbp.propagation.LARGE_MAP", 0)
+    slam = mapped(OPEN, tile_bytes=65536)
+    before = slam.solver.iterations
+    slam.add(LOOP)
+    assert not slam.step() and slam.solver.iterations == before + 2
+    slam.graph.add_edges([[70, 71]], [se3.between(*slam.poses(STAMPS[70:72]))], np.eye(6))
+    for _ in range(20):
+        slam.step()
+    assert slam.solver.iterations > before + 2 and not slam.solver.rollbacks
+    assert distance(slam.poses(STAMPS), batch_optimum(slam)) < 0.01
+
+
 def test_a_false_loop_is_reported_and_moves_nothing(mapped):
     slam, false = mapped(OPEN), loop_between(10, 100, shift=40.0)
     slam.finish()

@@ -5,9 +5,10 @@ pytest.importorskip("rclpy")
 
 from nav_msgs.msg import Path
 from rclpy.serialization import deserialize_message
+from visualization_msgs.msg import Marker, MarkerArray
 
-from ros2_gbp_slam.ros.map_outputs import serialised_path
 from ros2_gbp_slam.ros.messages import ENCODER
+from ros2_gbp_slam.ros.serialised import serialised_markers, serialised_path
 
 
 @pytest.mark.parametrize("count", [0, 1, 4])
@@ -21,3 +22,13 @@ def test_ros_reads_the_path_that_we_serialise(frame, count):
     expected = [ENCODER.pose_stamped(t, frame, pose) for t, pose in zip(stamps, poses, strict=True)]
     read = deserialize_message(serialised_path(header, stamps, poses), Path)
     assert read == Path(header=header, poses=expected)
+
+
+@pytest.mark.parametrize("name", ["", "loops", "keyframes"])
+def test_ros_reads_the_markers_that_we_serialise(name):
+    points = [np.random.default_rng(0).normal(size=(count, 3)) for count in (3, 0, 2)]
+    read = deserialize_message(
+        serialised_markers([(Marker(ns=name, text=name), each) for each in points]), MarkerArray
+    )
+    listed = [[ENCODER.geometry("Point", point) for point in each] for each in points]
+    assert read.markers == [Marker(ns=name, text=name, points=each) for each in listed]
