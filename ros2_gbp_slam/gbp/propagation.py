@@ -109,12 +109,13 @@ class BeliefPropagation:
         after = Cost(*measure(work))
         self.iterations += done
         gain = before.awake - after.awake + before.sleeping - after.sleeping
-        if not self._rise - gain <= before.share(TOLERATED_RISE):
+        rise = self._rise - gain / before.share(TOLERATED_RISE)  # A share: the awake part varies.
+        if not rise <= 1:
             self.rollbacks += 1
             self._set_caution(min(self._caution * 10, 1e7))
             self._restart(routes.keyframes)
             return Round(done, False, before, 0.0, routes.keyframes, routes.landmarks)
-        self._rise = max(self._rise - gain, 0.0)
+        self._rise = max(rise, 0.0)
         start = keyframes["pose"].copy() if floating and self._hold_gauge and done else None
         estimates.commit(memory, keyframes, landmarks, routes)
         if start is not None:

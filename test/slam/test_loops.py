@@ -16,6 +16,7 @@ from ros2_gbp_slam import (
     solve_pose_graph,
 )
 from ros2_gbp_slam.geometry import se3
+from ros2_gbp_slam.loops.correction import Correction
 
 DRIVE = simulate_drive(150, laps=1.05, features=60, loop_interval=100)
 (LOOP,) = [event for event in DRIVE.events if isinstance(event, Loop)]
@@ -166,3 +167,17 @@ def test_a_pose_graph_fed_as_events_reaches_its_optimum_and_stays(mapped, seed):
     slam.solver.restart()
     slam.solver.run(1000)
     assert slam.statistics()["edge_chi2"] == pytest.approx(solve_pose_graph(graph).chi2, rel=1e-3)
+
+
+def test_a_solve_that_gives_nan_is_reported_and_moves_nothing(mapped, monkeypatch):
+    def spoilt(bundle, *_):
+        return Correction(bundle.poses * np.nan, bundle.points, np.zeros(0, bool))
+
+    slam = mapped(OPEN)
+    slam.finish()
+    before = slam.snapshot().poses
+    monkeypatch.setattr("ros2_gbp_slam.loops.closer.correct", spoilt)
+    slam.add(LOOP)
+    slam.step()
+    np.testing.assert_array_equal(slam.snapshot().poses, before)
+    assert "failed numerically" in slam.take_notices()[0] and not slam.verdict(LOOP)
