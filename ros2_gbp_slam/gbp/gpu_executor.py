@@ -47,17 +47,13 @@ class GpuExecutor:
         routes, keyframes = work.routes, work.keyframes[work.routes.keyframes]
         free = (keyframes["component"] != routes.keyframes) | ~work.settings["pin_firsts"]
         firsts = np.column_stack([keyframes["first_copy"], free])
-        unused = np.empty(0)
+        unused, send = np.empty(0, np.int64), cuda.to_device
         needed = routes._replace(keyframes=unused, landmarks=unused, borders=unused)
-        rest = _send(work.stand_ins, work.settings, work.errors)
-        return (
-            Work(self._memory, *_send(unused), Routes(*_send(*needed)), *rest),
-            Lists(
-                *_send(traffic.blocks, traffic.block_starts, firsts),
-                self._memory.reshape(-1).view(np.float64),
-                *_send(np.zeros(count)),
-            ),
-        )
+        rest = map(send, (work.stand_ins, work.settings, work.errors))
+        lists = map(send, (traffic.blocks, traffic.block_starts, firsts, np.zeros(count)))
+        doubles = self._memory.reshape(-1).view(np.float64)
+        there = Work(self._memory, send(unused), Routes(*map(send, needed)), *rest)
+        return there, Lists(doubles, *lists)
 
     @staticmethod
     def launch(work: Work, lists: Lists, stop_error: float) -> int:
@@ -67,7 +63,7 @@ class GpuExecutor:
             kernel.compile(tuple(map(kernel.typeof_pyval, (work, lists, stop_error))))
         resident = next(iter(kernel.overloads.values())).max_cooperative_grid_blocks(THREADS)
         kernel[min(resident, len(work.routes.tiles)), THREADS](work, lists, stop_error)
-        under = np.flatnonzero(lists.excess.copy_to_host() < 0) if stop_error else []
+        under = np.flatnonzero((lists.excess.copy_to_host() < 0) & (stop_error > 0))
         return int(under[0]) + 1 if len(under) else len(lists.excess)
 
     def _follow(self, host: Rows) -> None:
@@ -79,10 +75,6 @@ class GpuExecutor:
         old, self._memory = self._memory, cuda.device_array(host.shape, np.float32)
         kept = min(len(old), len(host))
         self._memory[:kept].copy_to_device(old[:kept])
-
-
-def _send(*arrays: Any) -> list[DeviceArray]:
-    return [cuda.to_device(array) for array in arrays]
 
 
 @device_kernel()

@@ -50,10 +50,10 @@ KEYFRAME_SUMS_AT = locate_field(KEYFRAME_COPY, "information")[1] // 8
 class Lists(NamedTuple):
     """What the CPU finds by following chains, which threads cannot share."""
 
+    doubles: DeviceArray  # the tiles' memory as float64
     blocks: DeviceArray
     block_starts: DeviceArray
     keyframes: DeviceArray  # for each, its first copy and whether it is free
-    doubles: DeviceArray  # the tiles' memory as float64
     excess: DeviceArray  # for each iteration, of the errors over `stop_error`. Zero at first
 
 

@@ -18,7 +18,7 @@ _STAND_IN = np.pi * 1e300, np.e * 1e300, 0.0  # A point that no other bytes will
 
 def serialised_path(header: Any, stamps: Ints, poses: Floats) -> bytes:
     """A `nav_msgs/Path`."""
-    frame = header.frame_id.encode() + b"\0"
+    frame: bytes = header.frame_id.encode() + b"\0"
     data = struct.pack("<iII", header.stamp.sec, header.stamp.nanosec, len(frame)) + frame
     data += bytes(-len(data) % 4) + struct.pack("<I", len(stamps))
     for part in slice(1), slice(1, None):  # Only the first may start between multiples of 8.

@@ -4,7 +4,7 @@ The host keeps the structure: it places and evicts. Messages of observations liv
 executor, so a block crosses once, and again only in the lanes that were edited.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,12 +48,13 @@ def take_traffic(memory: Rows, keyframes: Records, routes: Routes) -> Traffic:
 
 @kernel
 def _list_beliefs(memory: Rows, keyframes: Records, routes: Routes) -> Table:
-    spans = [(0, FIRST_TILE, ALL_LANES)]
+    spans: list[Any] = [(0, FIRST_TILE, ALL_LANES)]
+    address: Any
     for address in routes.tiles:
         tile, end = tile_at(memory, address), address + arena_at(memory, 0).tile_rows
         spans.append((address, HEADER_ROWS, ALL_LANES))
         spans.append((np.int64(tile.back), end - tile.back, ALL_LANES))
-        edge = np.int64(tile.first_edge)
+        edge: Any = np.int64(tile.first_edge)
         while edge:
             spans.append((edge, CLASS_ROWS[EDGE_CLASS], ALL_LANES))
             edge = edge_at(memory, edge).next
@@ -70,11 +71,13 @@ def _list_beliefs(memory: Rows, keyframes: Records, routes: Routes) -> Table:
 
 @kernel
 def _take_blocks(memory: Rows, routes: Routes) -> tuple[Table, Table, Table]:
-    edits, blocks, starts = [(0, 0, 0)], [0][:0], np.zeros(len(routes.tiles) + 1, np.int32)
+    edits: list[Any] = [(0, 0, 0)]  # A launch needs one.
+    blocks: list[Any] = [0][:0]  # This tells numba the type.
+    starts = np.zeros(len(routes.tiles) + 1, np.int32)
     for t, tile in enumerate(routes.tiles):
         keyframe = tile_at(memory, tile).first_keyframe
         while keyframe:
-            address = np.int64(keyframe_at(memory, keyframe).first_block)
+            address: Any = np.int64(keyframe_at(memory, keyframe).first_block)
             while address:
                 block = block2_at(memory, address)
                 blocks.append(address)

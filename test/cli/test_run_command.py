@@ -40,7 +40,7 @@ def report_of(folder):
     return json.loads(Path(folder, "report.json").read_text())
 
 
-def test_run_writes_four_files_and_improves_on_the_odometry(gbp_slam, tracks):
+def test_run_writes_five_files_and_improves_on_the_odometry(gbp_slam, tracks):
     status, out, _ = gbp_slam("run", tracks, "--output", "out")
     report, truth = report_of("out"), read_trajectory(tracks / "groundtruth.txt")
     ate, odometry_ate = (
@@ -54,7 +54,7 @@ def test_run_writes_four_files_and_improves_on_the_odometry(gbp_slam, tracks):
     assert len(report["keyframe_seconds"]) == report["keyframes"] == 25
     assert f"element vertex {report['landmarks']}\n".encode() in Path("out/map.ply").read_bytes()
     assert imread("out/summary.png")[..., :3].min() < 0.5
-    assert len(list(Path("out").iterdir())) == 4
+    assert len(list(Path("out").iterdir())) == 5
 
 
 @pytest.mark.parametrize("storage", ["mcap", "sqlite3"])

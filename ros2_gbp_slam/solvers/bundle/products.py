@@ -81,7 +81,7 @@ def push(group: int, at: Any, base: Any, jacobians: Any, step: Any, shifts: Any,
     out.add_lane_sums(at[1], wrench(*_force(at, jacobians, relative - shifts.lanes(group))))
 
 
-_drag, _settle, _push = map(traced_blocks, (drag, settle, push))  # A GPU runs them too.
+_drag, _settle, _push = traced_blocks(drag), traced_blocks(settle), traced_blocks(push)
 
 
 @traced_blocks
