@@ -126,7 +126,7 @@
     # What runs the tiles and CGNR's products. cuda: an NVIDIA GPU.
     device: "cpu"
     # Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.
-    sleep_threshold: 0.0003
+    sleep_threshold: 0.001
     # Arithmetic of the CGNR solvers.
     precision: "mixed"
 

@@ -68,7 +68,7 @@ class Config:
         "cpu", "What runs the tiles and CGNR's products. cuda: an NVIDIA GPU.", choices=DEVICES
     )
     sleep_threshold: float = setting(
-        3e-4, "Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.", 0.0, 1.0
+        1e-3, "Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.", 0.0, 1.0
     )
     precision: str = setting(
         "mixed", "Arithmetic of the CGNR solvers.", choices=("mixed", "float32", "float64")
