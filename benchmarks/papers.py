@@ -77,8 +77,7 @@ def incremental(arguments: argparse.Namespace) -> Iterator[Row]:
         for axes, (name, whole) in zip(panels, bundles.items(), strict=True):
             bundle = _first_keyframes(whole, 30)
             solve = partial(adjust_incrementally, bundle, TARGET_ARE)
-            result, seconds = best_of(5 * arguments.repeats, solve)
-            stages = result.stages
+            seconds, stages = best_of(5 * arguments.repeats, solve)[1], solve().stages
             seconds = seconds if all(s.mean_error < TARGET_ARE for s in stages) else np.inf
             curves = {"gbp": [stage.seconds for stage in stages]}
             if "Ceres" in installed():

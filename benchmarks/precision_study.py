@@ -74,6 +74,5 @@ def draw_precisions(path: Path, studies: dict[str, Study]) -> None:
         memory.set(title="Preconditioner's memory", xlabel="times float64's", xlim=(0, 1.05))
         for axes, mark in (cost, 1e-3), (time, 1), (memory, 1):
             axes.axvline(mark, color="grey", linewidth=0.8)
-        cost.xaxis.set_major_formatter("{x:g}")
         cost.invert_yaxis()
         figure.legend(loc="outside lower center", ncols=4)

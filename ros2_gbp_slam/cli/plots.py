@@ -36,5 +36,9 @@ def picture(path: Path, width: float, height: float) -> Iterator[Figure]:
     with matplotlib.style.context(["default", _STYLE]):
         figure = Figure((width, height), dpi=130, layout="constrained")
         yield figure
+        for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+            if axis.get_scale() == "log":  # Its own labels are formulas.
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter("")
         with atomic_file(path) as staged:
             figure.savefig(staged, format="png")

@@ -58,7 +58,5 @@ def _draw_times(axes: Axes, results: Results) -> None:
     axes.set(title=title, xlabel=unit.title(), ylabel="ms")
     if milliseconds.max() > 20 * np.median(milliseconds):  # A loop solve would flatten the rest.
         axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_minor_formatter("")
     else:
         axes.set_ylim(bottom=0)
