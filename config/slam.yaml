@@ -123,8 +123,6 @@
     tile_bytes: 262144
     # Threads that share the tiles of a large graph.
     threads: 1
-    # What runs the tiles and CGNR's products. cuda: an NVIDIA GPU.
-    device: "cpu"
     # Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.
     sleep_threshold: 0.001
     # Arithmetic of the CGNR solvers.

@@ -73,7 +73,6 @@ def adjust_bundle(
     max_iterations: int = MOST_ITERATIONS,
     schedule: str = "alternating",
     threads: int = 1,
-    device: str = "cpu",
 ) -> Adjustment:
     """Minimise the Huber cost to convergence, or until the mean error is under `stop_error`.
 
@@ -82,7 +81,6 @@ def adjust_bundle(
     solver: "gbp", "cgnr", or "hybrid": GBP, which is quick at first, and then CGNR.
     schedule: of GBP. The "published" one runs to the end, on one thread.
     threads: that share GBP's tiles.
-    device: "cuda" runs the tiles and CGNR's products on a GPU.
     """
     if solver not in SOLVERS:
         raise InputError(f"solver must be one of {', '.join(SOLVERS)}, not {solver!r}")
@@ -90,13 +88,11 @@ def adjust_bundle(
         raise InputError(f"schedule must be one of {', '.join(SCHEDULES)}, not {schedule!r}")
     if schedule == "published" and solver == "cgnr":
         raise InputError("the published schedule is GBP's, so it cannot go with the cgnr solver")
-    if schedule == "published" and device != "cpu":
-        raise InputError("the published schedule runs only on the CPU")
     if max_iterations < 1:
         raise InputError(f"max_iterations must be at least 1, not {max_iterations}")
     config = ROBUST if robust else HUBER_ONLY
-    if (threads, device) != (config.threads, config.device):
-        config = replace(config, threads=threads, device=device)
+    if threads != config.threads:
+        config = replace(config, threads=threads)
     task = _Task(config, stop_error or 0.0, max_iterations, progress or (lambda *_: None))
     if solver == "gbp" or schedule == "published":
         return _by_gbp(bundle, task, CONVERGED, schedule == "published")[0]
@@ -160,7 +156,6 @@ def _by_cgnr(bundle: Bundle, task: _Task, done: int, closing: bool) -> Adjustmen
             stop_error=task.stop_error * final,
             progress=progress,
             max_iterations=min(steps, end - done),
-            device=task.config.device,
         )
         bundle, done = solution.bundle, done + solution.iterations
         scores = solution.converged and final, solution.mean_error, solution.cost, last_gate

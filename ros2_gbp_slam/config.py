@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from ros2_gbp_slam.errors import InputError
-from ros2_gbp_slam.simd.gpu import DEVICES, check_device
 
 T = TypeVar("T")
 
@@ -64,9 +63,6 @@ class Config:
     )
     tile_bytes: int = setting(262_144, "Memory of one tile, in bytes.", 8192, 2**26)
     threads: int = setting(1, "Threads that share the tiles of a large graph.", 1, 1024)
-    device: str = setting(
-        "cpu", "What runs the tiles and CGNR's products. cuda: an NVIDIA GPU.", choices=DEVICES
-    )
     sleep_threshold: float = setting(
         1e-3, "Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.", 0.0, 1.0
     )
@@ -76,7 +72,6 @@ class Config:
 
     def __post_init__(self) -> None:
         check_settings(self)
-        check_device(self.device)
 
     @property
     def loss(self) -> tuple[float, float]:

@@ -59,9 +59,7 @@ class Slam:
         self.solver = (
             BeliefPropagation(self.graph, config)
             if config.solver == "gbp"
-            else SlidingWindow(
-                self.graph, config.window, config.loss, config.precision, config.device
-            )
+            else SlidingWindow(self.graph, config.window, config.loss, config.precision)
         )
         self._uncertainty = PoseUncertainty(self.graph, config.loss, background, config.precision)
         self._stand_ins = StandIns(self.graph)

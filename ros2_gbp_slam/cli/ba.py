@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ros2_gbp_slam.cli.options import AsJson, Device, Repeat, positive
+from ros2_gbp_slam.cli.options import AsJson, Repeat, positive
 from ros2_gbp_slam.cli.terminal import print_json, print_summary, progress_bar, warn
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.atomic import check_output
@@ -50,15 +50,13 @@ def ba(
     threads: Annotated[
         int, typer.Option(min=1, max=1024, metavar="N", help="Threads that share GBP's tiles.")
     ] = 1,
-    device: Device = None,
     repeat: Repeat = 1,
     as_json: AsJson = False,
 ) -> None:
     """Adjust keyframes and landmarks, minimising the Huber cost (3 px)."""
     check_output(output, [file])
-    is_plain = schedule is Schedule.alternating and threads == 1 and device != "cuda"
-    if incremental and (solver is Solver.cgnr or not is_plain):
-        raise InputError("--incremental runs GBP's alternating schedule, on one CPU thread")
+    if incremental and (solver is Solver.cgnr or schedule is Schedule.published or threads > 1):
+        raise InputError("--incremental runs GBP's alternating schedule, on one thread")
     from ros2_gbp_slam.formats.bundle import read_bundle, write_bundle
 
     bundle = read_bundle(file)
@@ -70,9 +68,7 @@ def ba(
         def show(iterations: int, mean_error: float) -> None:
             update(detail=f"iteration {iterations}, {mean_error:.3f} px")
 
-        at_once = partial(
-            adjust_bundle, schedule=schedule.value, threads=threads, device=device or "cpu"
-        )
+        at_once = partial(adjust_bundle, schedule=schedule.value, threads=threads)
         adjust: Any = adjust_incrementally if incremental else at_once
         solve = partial(adjust, bundle, stop_error, robust, solver=solver.value)
         result, seconds = best_of(repeat, solve, partial(solve, progress=show))

@@ -1,7 +1,7 @@
 """Arguments and options that mean the same in several commands."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -50,10 +50,6 @@ Assignments = Annotated[
         metavar="NAME=VALUE",
         help="Change one of the node's parameters, such as features=400. May be repeated.",
     ),
-]
-Device = Annotated[
-    Literal["cpu", "cuda"] | None,
-    typer.Option(help="What runs the tiles and CGNR's products: cuda is an NVIDIA GPU."),
 ]
 GroundTruth = Annotated[
     Path | None,

@@ -6,15 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ros2_gbp_slam.cli.options import (
-    AsJson,
-    Assignments,
-    CameraOption,
-    Device,
-    GroundTruth,
-    Source,
-    Topics,
-)
+from ros2_gbp_slam.cli.options import AsJson, Assignments, CameraOption, GroundTruth, Source, Topics
 from ros2_gbp_slam.cli.terminal import print_json, print_summary, progress_bar, warn
 from ros2_gbp_slam.formats.atomic import check_output
 
@@ -46,7 +38,6 @@ def run(
         Literal["gbp", "cgnr"] | None,
         typer.Option(help="Belief propagation (the default), or CGNR on a sliding window."),
     ] = None,
-    device: Device = None,
     assignments: Assignments = None,
     picture: Annotated[bool, typer.Option(help="Whether to draw summary.png.")] = True,
     as_json: AsJson = False,
@@ -61,8 +52,7 @@ def run(
         from ros2_gbp_slam.cli.timing import announce_compiling
         from ros2_gbp_slam.formats.map_file import check_map_output, read_map
 
-        chosen = [f"{name}={v}" for name, v in (("solver", solver), ("device", device)) if v]
-        settings = settings_from([*(assignments or []), *chosen])
+        settings = settings_from([*(assignments or []), *([f"solver={solver}"] if solver else [])])
         given = Input(source, ground_truth, camera, topics or [])
         for name in OUTPUTS:
             check_output(output / name, given.files())

@@ -95,7 +95,7 @@ def relay_messages(at: Lanes) -> None:
 @stage
 def tell_landmarks(at: Lanes) -> None:
     view, keyframe = _linearise(at, at.draft.point, at.draft.weight), at.keyframe
-    at.add_to_landmarks(
+    at.landmarks.add(
         information=[*information(view.for_landmark, unpack(at.draft.certainty))],
         force=at.block.pull @ view.for_landmark,
         damping=keyframe.damping * (view.for_keyframe[:, :3] ** 2).sum(),

@@ -5,7 +5,6 @@ so nobody ever reads a diverged map. Otherwise the tiles start again from the gr
 """
 
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from ros2_gbp_slam.gbp import estimates
 from ros2_gbp_slam.gbp.cost import Cost, measure
 from ros2_gbp_slam.gbp.sleep import settle
 from ros2_gbp_slam.gbp.threads import run_iterations
-from ros2_gbp_slam.gbp.work import SETTINGS, Work, prepare
+from ros2_gbp_slam.gbp.work import SETTINGS, prepare
 from ros2_gbp_slam.geometry.matrices import Floats, Ints, unpack
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.gauge import restore_gauge
@@ -48,17 +47,6 @@ def settings_of(config: Config, damping: Damping) -> Records:
     return np.array([(*config.loss, *damping[1:], False)], SETTINGS)
 
 
-def _executor(config: Config) -> tuple[Callable[[Work, int, float], int], int]:
-    """What runs the iterations, and the size of its tiles."""
-    if config.device == "cuda":
-        from ros2_gbp_slam.gbp.gpu_executor import GpuExecutor
-        from ros2_gbp_slam.gbp.gpu_supersteps import MOST_TILE_BYTES
-
-        return GpuExecutor(), min(config.tile_bytes, MOST_TILE_BYTES)
-    size = config.tile_bytes
-    return partial(run_iterations, threads=config.threads, tile_bytes=size), size
-
-
 class Round(NamedTuple):
     iterations: int
     accepted: bool
@@ -83,8 +71,10 @@ class BeliefPropagation:
         damping: Damping = Damping(),
         hold_gauge: bool = True,
     ) -> None:
-        self.executor, tile_bytes = _executor(config)
-        self.graph, self.arena = graph, Arena(graph, tile_bytes)
+        self.graph, self.arena = graph, Arena(graph, config.tile_bytes)
+        self.executor = partial(
+            run_iterations, threads=config.threads, tile_bytes=config.tile_bytes
+        )
         self.iterations = self.rollbacks = self._stalled = 0
         self._damping, self._caution, self._rise = damping, 1.0, 0.0
         self._hold_gauge, self._newest_solved, self._only_renew = hold_gauge, -1, False

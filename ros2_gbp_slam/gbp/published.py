@@ -206,7 +206,7 @@ def _send_to_both_ends(at: Lanes) -> None:
     block.pull, block.uncertainty, precision, force = sent[0]
     at.add_to_totals([*precision, *force, 0, 0, *tally(view.length, keyframe.gate, view.seen)])
     block.landmark_pull, block.landmark_uncertainty, precision, force = sent[1]
-    at.add_to_landmarks(information=precision, force=force)
+    landmarks.add(information=precision, force=force)
 
 
 def _relinearise(at: Lanes, view: Linearised) -> None:

@@ -29,7 +29,7 @@ class Correction:
 
 def refine(bundle: Bundle, config: Config) -> Correction:
     """Bundle adjustment by CGNR. It straightens the long, gentle bends that GBP is slow at."""
-    solved = solve_bundle(bundle, config.loss, config.precision, device=config.device).bundle
+    solved = solve_bundle(bundle, config.loss, config.precision).bundle
     return Correction(solved.poses, solved.points, np.zeros(len(bundle.edges.pairs), bool))
 
 

@@ -4,8 +4,7 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,19 +20,13 @@ OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "no
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    with cached_by_source(function, numba.config):
-        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
-
-
-@contextmanager
-def cached_by_source(function: Callable[..., Any], config: Any) -> Iterator[None]:
-    """numba reads this setting while it decorates. Other libraries' kernels must not see ours."""
-    users_choice = config.CACHE_DIR
-    config.CACHE_DIR = str(cache_root() / _source_key(function.__module__))
+    # numba reads this setting while it decorates, and other libraries' kernels must not see ours.
+    users_choice = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_root() / _source_key(function.__module__))
     try:
-        yield
+        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **OPTIONS)(function))
     finally:
-        config.CACHE_DIR = users_choice
+        numba.config.CACHE_DIR = users_choice
 
 
 def inline(function: Function) -> Function:

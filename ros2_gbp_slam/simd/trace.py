@@ -8,7 +8,6 @@
 | integer | an opaque index, for `Memory` |
 | NumPy record | a `Record` |
 | C-contiguous array | a `Memory` |
-| tuple | a list of these |
 
 The formula returns nothing: it stores its results.
 """
@@ -33,7 +32,7 @@ Shape = int | tuple[int, ...]
 
 
 class Part(NamedTuple):
-    """The lanes that a formula works on: as many as fill a register, or a GPU thread's one."""
+    """The lanes that a formula works on: as many as fill a register."""
 
     first: Any = 0
     width: int = LANES
@@ -87,10 +86,6 @@ class Memory:
         shape = np.shape(numbers) if shape is None else shape
         _store(self.builder, self._item(shape, index, part), numbers)
 
-    def record(self, index: Any) -> Record:
-        """Of an array of records."""
-        return Record(self.builder, self.address(index, self.dtype.itemsize), self.dtype)
-
     def address(self, index: Any, stride: int) -> ir.Value:
         index = INT64(index) if isinstance(index, int) else self.builder.sext(index, INT64)
         return self.builder.gep(self.pointer, [self.builder.mul(index, INT64(stride))])
@@ -104,8 +99,9 @@ def traced(formula: Callable[..., None]) -> Callable[..., None]:
     """Make `formula` callable from kernels. Each call site gets its own copy of the code."""
 
     def define(_: Any, *kinds: types.Type) -> Any:
-        def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-            formula(*_stand_in(context, builder, signature.args[0], arguments[0]))
+        def emit(context: Any, builder: ir.IRBuilder, _: Any, arguments: list[ir.Value]) -> Any:
+            codes = cgutils.unpack_tuple(builder, arguments[0], len(kinds))
+            formula(*(_stand_in(context, builder, *x) for x in zip(kinds, codes, strict=True)))
             return context.get_dummy_value()
 
         return types.void(types.StarArgTuple.from_types(kinds)), emit
@@ -144,9 +140,6 @@ def _stand_in(context: Any, builder: ir.IRBuilder, kind: types.Type, code: ir.Va
             raise TypeError("traced code takes only C-contiguous arrays")
         data = context.make_array(kind)(context, builder, code).data
         return Memory(builder, builder.bitcast(data, BYTE_POINTER), as_dtype(kind.dtype))
-    if isinstance(kind, types.BaseTuple):
-        codes = cgutils.unpack_tuple(builder, code, len(kind))
-        return [_stand_in(context, builder, *each) for each in zip(kind, codes, strict=True)]
     return Value(builder, code) if isinstance(kind, types.Float) else code
 
 

@@ -53,8 +53,7 @@ class Value:
         return self * self ** (exponent - 1) if exponent else 1
 
     def __neg__(self) -> Value:
-        # NVIDIA's compiler predates the fneg instruction.
-        return Value(self.builder, self.builder.fsub(*self.unify(-0.0, self), flags=FLAGS))
+        return Value(self.builder, self.builder.fneg(self.code, flags=FLAGS))
 
     def __gt__(self, other: Number) -> Value:
         return Value(self.builder, self.builder.fcmp_ordered(">", *self.unify(self, other)))
@@ -94,11 +93,8 @@ class Value:
 
     def _intrinsic(self, name: str) -> Value:
         kind, module = self.code.type, self.builder.module
-        if module.triple.startswith("nvptx"):
-            name = f"__nv_{name}{'f' * (kind == ir.FloatType())}"
-        else:
-            lanes = f"v{kind.count}" if isinstance(kind, ir.VectorType) else ""
-            name = f"llvm.{name}.{lanes}{_element(kind).intrinsic_name}"
+        lanes = f"v{kind.count}" if isinstance(kind, ir.VectorType) else ""
+        name = f"llvm.{name}.{lanes}{_element(kind).intrinsic_name}"
         signature = ir.FunctionType(kind, [kind])
         function = module.globals.get(name) or ir.Function(module, signature, name)
         return Value(self.builder, self.builder.call(function, [self.code]))

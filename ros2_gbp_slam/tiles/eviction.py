@@ -6,7 +6,6 @@ from ros2_gbp_slam.simd.jit import inline, kernel
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.allocation import release, wake
 from ros2_gbp_slam.tiles.layout import (
-    ALL_LANES,
     BLOCK2_CLASS,
     BLOCK3_CLASS,
     EDGE_CLASS,
@@ -23,7 +22,7 @@ from ros2_gbp_slam.tiles.layout import (
     link_at,
     tile_at,
 )
-from ros2_gbp_slam.tiles.placement import forget_lane
+from ros2_gbp_slam.tiles.placement import ALL_LANES, forget_lane
 
 
 @kernel

@@ -115,8 +115,7 @@ def block_record(size: int, **more: str) -> np.dtype[np.void]:
         sensor="f4",
         keyframe="i4",  # address of the copy
         holes="i4",  # a bit for each empty lane
-        edited="i4",  # and for each that has changed since `traffic` last looked
-        unused=f"{LANES - 5}i4",
+        unused=f"{LANES - 4}i4",
         landmarks=f"{LANES}i4",  # addresses of copies
         weight=f"{LANES}f4",  # 0 in an empty lane
         measurement=f"({size},{LANES})f4",
@@ -126,7 +125,6 @@ def block_record(size: int, **more: str) -> np.dtype[np.void]:
     )
 
 
-ALL_LANES = 2**LANES - 1
 BLOCK2, BLOCK3 = block_record(2), block_record(3)  # monocular; stereo or RGB-D
 EDGE_ITEM = record(
     next="i4",

@@ -15,7 +15,6 @@ from ros2_gbp_slam.simd.trace import Record, traced
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.allocation import Needs, allocate, distance, spill_tile, suits, wake
 from ros2_gbp_slam.tiles.layout import (
-    ALL_LANES,
     BLOCK2_CLASS,
     BLOCK3_CLASS,
     COPY_ROWS,
@@ -33,6 +32,7 @@ from ros2_gbp_slam.tiles.layout import (
     tile_at,
 )
 
+ALL_LANES = 2**LANES - 1
 NO_MESSAGE = 1e9  # the variance of a message that says nothing
 FRESH = -1.0  # the damping of a copy that has had no belief yet
 # A keyframe sees from at most this many ranges away from its tile's origin, which keeps float32's
@@ -90,7 +90,6 @@ def place_edges(memory: Rows, keyframes: Records, edges: Records, indices: Ints)
 @inline
 def forget_lane(memory: Rows, block: int, lane: int) -> None:
     """Replace a lane's message by one that says nothing."""
-    block2_at(memory, block).edited |= 1 << lane
     if block2_at(memory, block).sensor:
         _forget(block3_at(memory, block), lane)
     else:
@@ -100,7 +99,6 @@ def forget_lane(memory: Rows, block: int, lane: int) -> None:
 @inline
 def forget_block(memory: Rows, block: int) -> None:
     """Likewise for all its lanes."""
-    block2_at(memory, block).edited = ALL_LANES
     if block2_at(memory, block).sensor:
         _forget_all(block3_at(memory, block))
     else:

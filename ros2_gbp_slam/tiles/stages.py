@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Protocol, cast
+from typing import Any
 
 import numpy as np
 
@@ -51,9 +51,6 @@ class Lanes:
     def landmarks(self) -> Scattered:
         return Scattered(self._memory, self.block.landmarks, LANDMARK_COPY)
 
-    def add_to_landmarks(self, **sums: Number) -> None:
-        self.landmarks.add(**sums)
-
     def add_to_totals(self, vectors: Iterable[Number]) -> None:
         """Each call goes on where the last one stopped."""
         for addend, row in zip(vectors, self._rows, strict=False):
@@ -61,16 +58,10 @@ class Lanes:
             self._scratch.write(total, row, LANES, self._part)
 
 
-class Stage(Protocol):
-    formula: Callable[[Lanes], None]
-
-    def __call__(self, memory: Rows, scratch: Rows, settings: Item, of: Item, block: Any) -> Any:
-        """For kernels: run on the batch that starts at a block, and return the next batch's."""
-
-
 def stage(
     formula: Callable[[Lanes], None], kinds: Iterable[np.dtype[np.void]] = (BLOCK2, BLOCK3)
-) -> Stage:
+) -> Callable[[Rows, Rows, Item, Item, Any], Any]:
+    """For kernels: run it on the batch that starts at a block, and return the next batch's."""
     block2_at, block3_at = map(record_view, kinds)
 
     @traced
@@ -93,6 +84,4 @@ def stage(
         return block
 
     run.__qualname__ = formula.__name__
-    compiled = cast(Stage, inline(run))
-    compiled.formula = formula
-    return compiled
+    return inline(run)

@@ -11,7 +11,6 @@ from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.losses import HUBER, NO_GATE
 from ros2_gbp_slam.simd.blocks import Blocks
-from ros2_gbp_slam.simd.gpu import check_device
 from ros2_gbp_slam.solvers.bundle.problem import BundleProblem
 from ros2_gbp_slam.solvers.bundle.scale import restore_scale
 from ros2_gbp_slam.solvers.gauss_newton import Settings, minimise
@@ -39,7 +38,6 @@ def solve_bundle(
     stop_error: float | None = None,
     progress: Callable[[int, float], None] | None = None,
     max_iterations: int = 200,
-    device: str = "cpu",
 ) -> BundleSolution:
     """Minimise the robust cost of the observations plus half the chi-squared of the edges.
 
@@ -51,13 +49,10 @@ def solve_bundle(
         keyframe's step is longer than ten times this share of the landmarks' typical depth.
     stop_error: or as soon as the mean error is below this many sigmas.
     progress: called with the steps taken and the mean error.
-    device: "cuda" computes CGNR's products on a GPU.
     """
     if not 0 <= tolerance < 1:
         raise InputError(f"tolerance must be from 0 to below 1, not {tolerance}")
-    check_device(device)
-    problem = BundleProblem(bundle, loss, precision_named(precision), device=device)
-    mean_error = np.inf
+    problem, mean_error = BundleProblem(bundle, loss, precision_named(precision)), np.inf
 
     def report(iterations: int, _: float) -> bool:
         nonlocal mean_error

@@ -47,7 +47,7 @@ class BundleProblem:
     The keyframes that are `held` stay where they are, as does the first of each component that has
     none of them, as far as its priors leave it free. The world is one more keyframe, the last,
     which is always held. With `exact`, the preconditioner is the whole Schur complement, however
-    dense that is. The `device` computes CGNR's products.
+    dense that is.
     """
 
     def __init__(
@@ -58,7 +58,6 @@ class BundleProblem:
         held: Flags | None = None,
         prior: Prior = NO_PRIOR,
         exact: bool = False,
-        device: str = "cpu",
     ) -> None:
         self.bundle = bundle = _contiguous(bundle)
         self.precision, count = precision, len(bundle.poses) + 1
@@ -88,11 +87,6 @@ class BundleProblem:
         self.springs = Springs(bundle, links, pattern, self.depth)
         self._load()
         self._allocate()
-        self.gpu = None
-        if device == "cuda" and len(self._points):
-            from ros2_gbp_slam.solvers.bundle.gpu_products import GpuProducts
-
-            self.gpu = GpuProducts(*self._blocks, *self._jacobians, self._whiteners)
 
     def _load(self) -> None:
         bundle, layout, ranks = self.bundle, self.layout, self.pattern.ranks
@@ -170,8 +164,6 @@ class BundleProblem:
         All of this is relative, so a map is free to swing.
         """
         self.springs.damp(damping)
-        if self.gpu:
-            self.gpu.is_stale = True
         self._scale = self._dials.unit**2 * (1 + damping)
         self._dial_block.data[0, 0, :5] = self._dials._replace(
             depth_damping=damping / (1 + damping)
@@ -202,10 +194,7 @@ class BundleProblem:
         self.springs.multiply(direction, out)
         if self._prior:
             self._prior.multiply(direction, out)
-        if self.gpu:
-            self.gpu.multiply(direction, self._response)
-        else:
-            self._respond(0.0, direction, self._response)
+        self._respond(0.0, direction, self._response)
         out.data += self._scale * self._response.data
 
     def precondition(self, residual: Blocks, out: Blocks) -> None:

@@ -66,22 +66,22 @@ def _force(at: Any, jacobians: Any, strain: Number) -> tuple[Number, Number]:
     return jacobian.T @ (jacobian @ strain), lever
 
 
-def drag(group: int, at: Any, base: Any, jacobians: Any, step: Any, shifts: Any) -> None:
+@traced_blocks
+def _drag(group: int, at: Any, base: Any, jacobians: Any, step: Any, shifts: Any) -> None:
     relative = _motion(at, jacobians[1], step) - _motion(base, jacobians[1], step)
     shifts.set_lanes(group, shifts.lanes(group) + _force(at, jacobians, relative)[0])
 
 
-def settle(group: int, whiteners: Any, shifts: Any) -> None:
+@traced_blocks
+def _settle(group: int, whiteners: Any, shifts: Any) -> None:
     whitener = lower_triangle(whiteners.lanes(group))
     shifts.set_lanes(group, whitener.T @ (whitener @ shifts.lanes(group)))
 
 
-def push(group: int, at: Any, base: Any, jacobians: Any, step: Any, shifts: Any, out: Any) -> None:
+@traced_blocks
+def _push(group: int, at: Any, base: Any, jacobians: Any, step: Any, shifts: Any, out: Any) -> None:
     relative = _motion(at, jacobians[1], step) - _motion(base, jacobians[1], step)
     out.add_lane_sums(at[1], wrench(*_force(at, jacobians, relative - shifts.lanes(group))))
-
-
-_drag, _settle, _push = traced_blocks(drag), traced_blocks(settle), traced_blocks(push)
 
 
 @traced_blocks

@@ -52,17 +52,12 @@ class SlidingWindow:
     """
 
     def __init__(
-        self,
-        graph: FactorGraph,
-        size: int,
-        loss: tuple[float, float],
-        precision: str = "mixed",
-        device: str = "cpu",
+        self, graph: FactorGraph, size: int, loss: tuple[float, float], precision: str = "mixed"
     ) -> None:
         if size < 2:
             raise InputError(f"a window needs at least 2 keyframes, not {size}")
         self.graph, self._size, self._loss = graph, size, loss
-        self._precision, self._device = precision_named(precision), device
+        self._precision = precision_named(precision)
         self.busy = False  # Whether another `run` has work even if the graph does not change.
         self._window = NOTHING  # By time.
         self._prior, self._serial = NO_PRIOR, 1
@@ -145,12 +140,7 @@ class SlidingWindow:
         places = np.searchsorted(stamps[: len(self._window)], rows["stamp"][prior.keyframes])
         held = np.arange(len(stamps)) >= len(self._window)
         problem = BundleProblem(
-            start,
-            loss,
-            self._precision,
-            held,
-            replace(prior, keyframes=places),
-            device=self._device,
+            start, loss, self._precision, held, replace(prior, keyframes=places)
         )
         before = problem.linearise()
         settings = replace(
