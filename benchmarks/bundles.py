@@ -1,4 +1,4 @@
-"""Bundle adjustment beside Ceres, GTSAM and g2o. docs/bundle-adjustment.md explains the tables."""
+"""Bundle adjustment beside Ceres, GTSAM and g2o. docs/benchmarks.md explains the tables."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Our pose-graph solver beside Ceres, GTSAM and g2o. docs/pose-graphs.md explains the tables."""
+"""Our pose-graph solver beside Ceres, GTSAM and g2o. docs/benchmarks.md explains the tables."""
 
 from __future__ import annotations
 

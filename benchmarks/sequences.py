@@ -1,4 +1,4 @@
-"""SLAM from images, on real and on rendered sequences. docs/cameras.md explains the tables."""
+"""SLAM from images, on real and on rendered sequences. docs/benchmarks.md explains the tables."""
 
 from __future__ import annotations
 

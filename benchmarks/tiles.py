@@ -16,7 +16,7 @@ from ros2_gbp_slam.gbp.work import Work, prepare
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 
 ITERATIONS = 10
-FLOPS = 900  # for a monocular observation and iteration, counted in the traced formulas
+FLOPS = 800  # for a monocular observation and iteration, counted in the AVX2 code of its messages
 
 
 def wall_seconds(call: Callable[[], object], repeats: int) -> float:

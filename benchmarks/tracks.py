@@ -1,4 +1,4 @@
-"""Stereo tracks, live and in batch, beside GTSAM. docs/bundle-adjustment.md explains the tables."""
+"""Stereo tracks, live and in batch, beside GTSAM. docs/benchmarks.md explains the tables."""
 
 from __future__ import annotations
 
