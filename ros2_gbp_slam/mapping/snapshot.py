@@ -52,7 +52,8 @@ class FrozenTable:
 
     def sample(self, most: int) -> Records:
         """Living records, evenly spread. The time it takes follows `most`, not the table's size."""
-        stride, size = max(len(self.pages) * PAGE // most // 2, 1), self.dtype.itemsize
+        size = self.dtype.itemsize
+        stride = max(sum(map(len, self.pages)) // size // most, 1)
         parts = [np.frombuffer(page, f"V{size}")[::stride] for page in (b"", *self.pages)]
         rows = np.concatenate(parts)
         alive = np.flatnonzero(rows.view(self.dtype)["alive"])
