@@ -124,7 +124,7 @@
     # Threads that share the tiles of a large graph.
     threads: 1
     # Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.
-    sleep_threshold: 0.001
+    sleep_threshold: 0.0003
     # Arithmetic of the CGNR solvers.
     precision: "mixed"
 

@@ -64,7 +64,7 @@ class Config:
     tile_bytes: int = setting(262_144, "Memory of one tile, in bytes.", 8192, 2**26)
     threads: int = setting(1, "Threads that share the tiles of a large graph.", 1, 1024)
     sleep_threshold: float = setting(
-        1e-3, "Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.", 0.0, 1.0
+        3e-4, "Motion in one iteration under which a tile sleeps, in sigmas. 0 for never.", 0.0, 1.0
     )
     precision: str = setting(
         "mixed", "Arithmetic of the CGNR solvers.", choices=("mixed", "float32", "float64")

@@ -26,6 +26,7 @@ from ros2_gbp_slam.tiles.layout import KEYFRAME_COPY
 
 TOLERATED_RISE = 0.002  # GBP is not monotone. Rises add up, so the cost cannot creep
 MEASURES_IN_AN_ITERATION = 5  # the ratio of their times
+HASTE = 11.0  # on the strains in a round that a new keyframe starts: the next will stir them again
 WAKE_OVER_SLEEP = 30.0  # iterations' worth of a settled tile's motion that wake a sleeper
 # Some landmarks, such as those at infinity, move for ever at no gain. So tiles also sleep after
 # this many iterations whose rounds each gained less than this share of the cost.
@@ -78,7 +79,7 @@ class BeliefPropagation:
         self.iterations = self.rollbacks = self._stalled = 0
         self._damping, self._caution, self._rise = damping, 1.0, 0.0
         self._hold_gauge, self._newest_solved, self._only_renew = hold_gauge, -1, False
-        sleep = config.sleep_threshold
+        sleep, self._keyframe_count = config.sleep_threshold, len(graph.keyframes)
         self._strain_limits = float(sleep**2), float((WAKE_OVER_SLEEP * sleep) ** 2)
         self._settings = settings_of(config, damping)
 
@@ -114,7 +115,9 @@ class BeliefPropagation:
             self._newest_solved = int(keyframes["stamp"][routes.keyframes].max())
         self._stalled = self._stalled + done if gain <= before.share(STALL_GAIN) else 0
         if self._strain_limits[0] and done:
-            sleep, wake = self._strain_limits
+            haste = HASTE if len(self.graph.keyframes) > self._keyframe_count else 1.0
+            sleep, wake = (haste * limit for limit in self._strain_limits)
+            self._keyframe_count = len(self.graph.keyframes)
             limits = (np.inf if renewing or self._stalled >= STALL_ITERATIONS else sleep), wake
             settle(memory, keyframes, landmarks, routes, stand_ins, limits)
         if self._caution > 1:
