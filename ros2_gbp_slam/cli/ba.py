@@ -56,7 +56,7 @@ def ba(
     """Adjust keyframes and landmarks, minimising the Huber cost (3 px)."""
     check_output(output, [file])
     if incremental and (solver is Solver.cgnr or schedule is Schedule.published or threads > 1):
-        raise InputError("--incremental runs GBP's alternating schedule, on one thread")
+        raise InputError("--incremental goes with none of --solver cgnr, --schedule and --threads")
     from ros2_gbp_slam.formats.bundle import read_bundle, write_bundle
 
     bundle = read_bundle(file)

@@ -103,7 +103,7 @@ class Drift:
                 view.frame(self.points, STRAGGLERS)
                 if accuracy is self.after:
                     view.landmarks(self.points)
-                axes.legend(loc="center")
+                axes.legend(loc="best")
                 panels["e"].plot(self.driven, accuracy.errors, color=colour, label=name)
             panels["e"].set(title="Distance from the ground truth", xlabel="Driven (m)", ylabel="m")
             panels["e"].set(xlim=(0, self.driven[-1]), ylim=(0, None))

@@ -58,6 +58,7 @@ def run(
             check_output(output / name, given.files())
         saved = read_map(map_file) if map_file else None
         if not localise:
+            check_output(output / "map.gbp", [map_file] if map_file else [])
             check_map_output(output / "map.gbp")
         with announce_compiling():
             results = run_offline(given, settings, update, saved, localise)
@@ -68,6 +69,8 @@ def run(
         written = results.write(
             output, {"summary.png": partial(draw_run, results)} if picture else {}
         )
+    if stale := [name for name in OUTPUTS if name not in written and (output / name).exists()]:
+        warn(f"left from an earlier run in {output}: {', '.join(stale)}")
     for kind, lines in ("rejections", results.run.rejected), ("notices", results.run.notices):
         for line in lines[:MOST_WARNINGS]:
             warn(line)

@@ -73,6 +73,8 @@ def open_bag(path: Path) -> Iterator[Reader]:
         raise InputError(f"{path}: no such file or folder")
     if path.is_file() and path.suffix in _ADVICE:
         raise InputError(f"{path}: {_ADVICE[path.suffix]}")
+    if path.is_dir() and not is_bag(path):
+        raise InputError(f"{path} is no bag: it holds no .mcap or .db3 file")
     if path.is_dir() and not (path / "metadata.yaml").exists():
         raise InputError(
             f"{path}: it has no metadata.yaml; run `ros2 bag reindex` on it, "
@@ -104,9 +106,13 @@ def raw_messages(
     any_qos: Any = _AnyQos()
     by_id = {each.id: each for each in connections}
     tolerant = [each._replace(ext=any_qos) for each in connections]
+    missing = sum(each.msgcount for each in connections)
     with _naming_damage(reader.path):
         for connection, time, data in reader.messages(tolerant) if connections else ():
+            missing -= 1
             yield by_id[connection.id], time, data
+    if missing > 0:
+        raise InputError(f"{reader.path}: it is damaged: it lacks {missing:,} of its messages")
 
 
 def messages(
@@ -176,4 +182,5 @@ def _naming_damage(path: object) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Each storage and codec underneath has errors of its own.
-        raise InputError(f"{path}: not a readable ROS 2 bag: {error}") from error
+        cause = f"not a readable ROS 2 bag, perhaps damaged or cut short: {error}"
+        raise InputError(f"{path}: {cause}") from error

@@ -8,12 +8,12 @@ from itertools import pairwise
 from typing import Generic, TypeVar
 
 from ros2_gbp_slam.config import check_settings, setting
+from ros2_gbp_slam.frontend.motion import RESTART
 from ros2_gbp_slam.graph.events import stamp_text
 
 Item = TypeVar("Item")
 
 MOST_WAITING = 30  # Images of one topic.
-_RESTART = 10**9  # A stamp this much older means that time has started again.
 _SAME_INSTANT = 10**6
 _OUT_OF_STEP = 50 * 10**6
 _REMEMBERED = 5  # Stamps from which a topic's period is judged.
@@ -64,14 +64,13 @@ class Pairer(Generic[Item]):
         self._report = report
         self._waiting: list[deque[tuple[int, Item]]] = [deque(), deque()]
         self._heard: list[deque[int]] = [deque(maxlen=_REMEMBERED) for _ in range(2)]
-        self.stale = self.unpaired = self.restarts = 0
+        self.stale = self.unpaired = 0
 
     def put(self, side: int, stamp: int, item: Item) -> list[tuple[Item, Item]]:
         """Take in one image, and return the pairs that it completes."""
         heard, pairs = self._heard[side], []
-        if heard and stamp < heard[-1] - _RESTART:
+        if heard and stamp < heard[-1] - RESTART:
             pairs = self.flush()
-            self.restarts += 1
         elif heard and stamp <= heard[-1]:
             self.stale += 1
             self._report(f"{self._dropped(side, stamp)}: it is no newer than the one before")

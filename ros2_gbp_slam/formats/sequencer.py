@@ -61,6 +61,10 @@ class Sequencer:
         """Whether the keyframe with this stamp has been handed out."""
         return self._released.get(stamp, False)
 
+    def forget(self) -> None:
+        """For a new map, whose keyframes may have the stamps of the old one's."""
+        self._released.clear()
+
     def put(self, event: Event, now: float) -> None:
         """Queue an event, or raise InputError if the queue is full."""
         if isinstance(event, Camera):  # Drivers repeat it with every frame.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -145,7 +146,9 @@ def read_text(path: Path, limit: int | None = None) -> str:
 
 def _parse(lines: list[str], dtype: np.dtype[Any]) -> NDArray[Any] | None:
     try:
-        return np.loadtxt(lines, dtype, comments=None, ndmin=1) if lines else np.empty(0, dtype)
+        with warnings.catch_warnings():  # Older NumPy only warns as it reads 3.5 as 3.
+            warnings.filterwarnings("error", "loadtxt", DeprecationWarning)
+            return np.loadtxt(lines, dtype, comments=None, ndmin=1) if lines else np.empty(0, dtype)
     except (ValueError, OverflowError):
         return None
 

@@ -61,4 +61,4 @@ def test_incremental_reports_each_keyframe(gbp_slam):
     report = json.loads(gbp_slam(*command, "--stop-error", 1.5, "--json").out)
     assert [stage["mean_error"] < 1.5 for stage in report["stages"]] == [True] * 12
     assert report["mean_error"] == pytest.approx(report["stages"][-1]["mean_error"], rel=1e-3)
-    assert "--incremental runs GBP" in gbp_slam(*command, "--solver", "cgnr").error
+    assert "--incremental goes with none of" in gbp_slam(*command, "--solver", "cgnr").error

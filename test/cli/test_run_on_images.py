@@ -105,6 +105,12 @@ def test_a_saved_map_is_localised_in_untouched_and_is_extended(gbp_slam, tmp_pat
     assert len(found.stamps) == 45 and report["ate"] < 0.03
     assert len(read_map("out/map.gbp").tables["keyframes"]) > first["keyframes"]
 
+    assert "also an input" in gbp_slam("run", "again", "-o", "out", "--map", "out/map.gbp").error
+    _, _, warnings = gbp_slam(
+        "run", "first", "-o", "out", "--no-picture", "--set", "max_cloud_points=0"
+    )
+    assert "left from an earlier run" in warnings and "cloud.ply" in warnings
+
     Path("out/map.gbp").write_bytes(before[:500])
     assert "will not overwrite" in gbp_slam("run", "first", "-o", "out").error
     assert json.loads(gbp_slam("topics", "first", "--json").out)["rgb/image"] == "/rgb/image"

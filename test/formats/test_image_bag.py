@@ -84,6 +84,19 @@ def test_a_compressed_bag_whose_metadata_states_another_qos(tmp_path, entries, m
     assert_is_the_robot(read_image_bag(tmp_path / "bag"))
 
 
+def test_a_hole_in_a_bag_or_a_missing_end_is_named(tmp_path, entries):
+    write_entries(tmp_path / "bag", entries, "mcap")
+    (file,), errors = (tmp_path / "bag").glob("*.mcap"), []
+    whole = bytearray(file.read_bytes())
+    third = len(whole) // 3
+    file.write_bytes(whole[:third] + bytes(third) + whole[2 * third :])
+    assert 0 < len(list(read_image_bag(file, errors.append).frames)) < len(ROBOT.stamps)
+    assert any("damaged" in str(error) for error in errors)
+    file.write_bytes(whole[:third])
+    with pytest.raises(InputError, match="cut short"):
+        read_image_bag(file, errors.append)
+
+
 def test_bad_messages_cost_only_themselves(tmp_path, entries):
     def damaged(entry):
         if entry.time == ROBOT.stamps[0] and entry.topic.endswith("camera_info"):

@@ -92,7 +92,7 @@ COLOURED = {
     "bgra8": OPAQUE,
     "rgba8": OPAQUE[..., [2, 1, 0, 3]],
     "rgb16": BGR[..., ::-1] * np.uint16(257),
-    "bayer_rggb16": mosaic("rggb") * np.uint16(16),
+    "bayer_rggb16": mosaic("rggb").astype(np.uint16) * 16,
     **{f"bayer_{each}8": mosaic(each) for each in ("rggb", "bggr", "gbrg", "grbg")},
     "yuv422": np.dstack([np.where(COLUMNS % 2, V, U), Y]),
     "yuv422_yuy2": np.dstack([Y, np.where(COLUMNS % 2, V, U)]),
@@ -113,7 +113,7 @@ def test_every_colour_encoding_gives_the_same_picture(encoding, padding):
 @pytest.mark.parametrize("big", [False, True])
 @pytest.mark.parametrize("gain", [1, 4, 16, 256])
 def test_grey_of_16_bits_keeps_its_contrast(gain, big):
-    grey, colour = read_picture(image("mono16", GREY * np.uint16(gain), 1, big))
+    grey, colour = read_picture(image("mono16", GREY.astype(np.uint16) * gain, 1, big))
     assert (grey == GREY).all()
     assert colour is None
 
