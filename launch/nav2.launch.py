@@ -4,7 +4,13 @@ from pathlib import Path
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription
-from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
+from launch.substitutions import (
+    EqualsSubstitution,
+    LaunchConfiguration,
+    NotEqualsSubstitution,
+    OrSubstitution,
+    PathJoinSubstitution,
+)
 from launch_ros.substitutions import FindPackageShare
 
 
@@ -18,9 +24,13 @@ def generate_launch_description():
         in_nav2("launch", "navigation_launch.py"),
         launch_arguments=[("params_file", LaunchConfiguration("nav2_params_file"))],
     )
+    camera, bag = (LaunchConfiguration(name, default="") for name in ("camera", "bag"))
+    is_simulated = OrSubstitution(
+        EqualsSubstitution(camera, "gazebo"), NotEqualsSubstitution(bag, "")
+    )
     return LaunchDescription(
         [
-            DeclareLaunchArgument("use_sim_time", default_value="false"),
+            DeclareLaunchArgument("use_sim_time", default_value=is_simulated),
             DeclareLaunchArgument("two_d_mode", default_value="true"),
             DeclareLaunchArgument(
                 "nav2_params_file",

@@ -69,6 +69,7 @@ class VisualSlam:
         self._clock, self._motion = Clock(), self._tracker.motion
         self._history = History(atlas, LIVE_HISTORY if background else np.inf)
         self._local: LocalMap | None = None
+        self._now = ""  # for notices: the frame's own stamp, where a shot's may be shifted
         if saved:
             self._load(saved.tables)
         self._whereabouts = Whereabouts(atlas)
@@ -83,6 +84,7 @@ class VisualSlam:
         `on_pose` is called once: while tracking goes on, before the work for a keyframe.
         """
         self.rig.check(frame)
+        self._now = stamp_text(frame.stamp)
         shot = self._sensor.shot(frame, self._clock.advance(frame.stamp))
         self._follow_map()
         wheels = self._take_hint(shot, self._predict(shot, aids))
@@ -96,7 +98,7 @@ class VisualSlam:
             fix, state = keyframe, State.TRACKING if len(keyframe.rows) else state
         if fix and len(fix.rows):
             self._whereabouts.settle()
-        self._enter(state if fix else State.LOST, frame.stamp)
+        self._enter(state if fix else State.LOST)
         if fix:
             self._tracker.remember(shot, fix)
         reference = self._record(frame.stamp, self._local) if fix and self._local else None
@@ -204,7 +206,7 @@ class VisualSlam:
             if is_blind and is_far and not (self.localising or prior):
                 return None
             self._motion.advance(se3.compose(self._motion.pose, wheels))
-        self._notices.append(f"relocalised at {stamp_text(shot.stamp)}")
+        self._notices.append(f"relocalised at {self._now}")
         self._counts["relocalisations"] += 1
         self._local = revisit.local
         self._motion.jump(revisit.fix.pose)
@@ -249,12 +251,15 @@ class VisualSlam:
         if len(self.atlas.keyframes):
             if self._tracker.stray(shot, seeds[:, :3]) < self.tracking.patience:
                 return None
-            self._notices.append(f"started a new component at {stamp_text(shot.stamp)}")
+            self._notices.append(f"started a new component at {self._now}")
             pose = se3.compose(self._motion.pose, self._motion.expected)
             self._motion.advance(self._robot.levelled(pose))
         self._motion.jump(self._whereabouts.start(self._motion.pose, self._local))
         fix = Fix.without_landmarks(self._motion.pose, START_INFORMATION, np.zeros(6))
-        return self._add_keyframe(shot, fix, seeds, None)
+        first, is_found = len(self.atlas.keyframes), self._whereabouts.is_found(self._local)
+        fix = self._add_keyframe(shot, fix, seeds, None)
+        self.atlas.keyframes.rows["aside"][first] = not is_found
+        return fix
 
     def _add_keyframe(self, shot: Shot, fix: Fix, seeds: Floats, local: LocalMap | None) -> Fix:
         keyframe, is_seen = len(self.atlas.keyframes), len(fix.rows) > 0
@@ -276,7 +281,7 @@ class VisualSlam:
             and (verdict := self.slam.verdict(loop)) is not None
             and self._revisits.settle(verdict)
         ):
-            self._notices.append(f"merged two components at {stamp_text(loop.to_stamp)}")
+            self._notices.append(f"merged two components at {self._now}")
             self._counts["merges"] += 1
 
     def _follow_map(self) -> None:
@@ -290,13 +295,13 @@ class VisualSlam:
             offset, self._local = self._offset(), self.atlas.around(local.centre)
             self._motion.pose = se3.normalised(se3.compose(self._local.centre_pose, offset))
 
-    def _enter(self, state: State, stamp: int) -> None:
+    def _enter(self, state: State) -> None:
         if self._local is None:
             state = State.STARTING
         elif state is State.LOST and self.state is not State.LOST:
-            self._notices.append(f"tracking lost at {stamp_text(stamp)}")
+            self._notices.append(f"tracking lost at {self._now}")
         elif state is not State.LOST and self.state is State.LOST:
-            self._notices.append(f"tracking resumed at {stamp_text(stamp)}")
+            self._notices.append(f"tracking resumed at {self._now}")
         self.state = state
         self._counts["frames"] += 1
         self._counts["lost_frames"] += state in (State.STARTING, State.LOST)

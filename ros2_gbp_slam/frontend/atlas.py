@@ -26,6 +26,7 @@ KEYFRAME = record(
     sweep="6f8",  # with `bias`: what its observations were corrected for. See `SelfCalibration`
     bias="f8",
     blind="?",  # it has no landmarks, and only marks the way
+    aside="?",  # it starts a component whose place in a loaded map is unknown
     alive="?",
 )
 LANDMARK = record(

@@ -17,8 +17,6 @@ ASIDE = 30.0  # metres between a loaded map and what is mapped before the camera
 class Whereabouts:
     def __init__(self, atlas: Atlas) -> None:
         self._atlas, self._loaded = atlas, len(atlas.keyframes)
-        # Components that start after the loaded keyframes, and before this one, stand aside.
-        self._found_at = np.inf if self._loaded else 0
         self._given: tuple[Floats, Floats] | None = None
         self._limits: Floats | None = None  # of a hint that no view has yet confirmed
         self._since = 0
@@ -31,15 +29,11 @@ class Whereabouts:
         """Whether poses against that local map are in the loaded map's frame."""
         if local is None:
             return not self._loaded
-        component = self._atlas.keyframes.rows["component"][local.centre]
-        if component < self._loaded:
-            self._found_at = min(self._found_at, len(self._atlas.keyframes))
-        return not self._loaded <= component < self._found_at
+        rows = self._atlas.keyframes.rows
+        return not rows["aside"][rows["component"][local.centre]]
 
     def start(self, pose: Floats, local: LocalMap | None) -> Floats:
         """Where a component starts: clear of a loaded map, if nothing relates it to that yet."""
-        if self._limits is not None:
-            self._found_at = min(self._found_at, len(self._atlas.keyframes))
         if local or not self._loaded:
             return pose
         edge = self._atlas.poses(np.arange(self._loaded))[:, 0].max()

@@ -36,7 +36,7 @@ GRAPH = {
 }
 IMAGES = {
     "tracker": _packed(next_id="i8", readout="f8", bias="f8"),
-    "anchors": _packed(stamp="i8", depth="f8", sightings="u4", blind="?"),
+    "anchors": _packed(stamp="i8", depth="f8", sightings="u4", blind="?", aside="?"),
     "links": _packed(pair="2i4"),
     "patches": _packed(
         id="u4",

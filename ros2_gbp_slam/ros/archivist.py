@@ -52,11 +52,12 @@ class Archivist(Worker):
 
     def save(self) -> str:
         """These four run only on this thread."""
-        return self._write(self._named() or self._own_file(), with_grid=True)
+        return self._write(self._named() or self._own_file())
 
     def load(self) -> str:
-        install = self._prepare()
-        self.keep()
+        install, named, own = self._prepare(), self._named(), self._file
+        is_going_back = named and own and own.exists() and own.samefile(named)
+        self.keep(_new_file() if is_going_back else None)
         return install()
 
     def reset(self) -> str:
@@ -64,10 +65,13 @@ class Archivist(Worker):
         self._replace(lambda: self._mapper.session.reset() if self._mapper.session else None, None)
         return "the map is empty"
 
-    def keep(self) -> None:
+    def keep(self, file: Path | None = None) -> None:
         """Save what would otherwise be lost."""
-        if self._is_unsaved():
-            self._log(self._write(self._own_file(), with_grid=True))
+        try:
+            if self._is_unsaved():
+                self._log(self._write(file or self._own_file()))
+        except InputError as error:
+            raise InputError(f"{error}. With a save_period of 0 the map may go unsaved") from error
 
     def finish(self) -> None:
         """From another thread, before `stop`."""
@@ -76,12 +80,10 @@ class Archivist(Worker):
 
     def _named(self) -> Path | None:
         name = self._parameters.live.map_file_name
-        return Path(name).expanduser() if name else None
+        return Path(os.path.expanduser(name)) if name else None  # noqa: PTH111 (it can raise)
 
     def _own_file(self) -> Path:
-        home = Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser()
-        name = f"{datetime.now():%Y-%m-%d-%H-%M-%S-%f}.gbp"
-        return self._file or home / "ros2_gbp_slam" / name
+        return self._file or _new_file()
 
     def _is_unsaved(self) -> bool:
         is_wanted = self._parameters.live.save_period > 0
@@ -91,7 +93,7 @@ class Archivist(Worker):
         rest = max(self._parameters.live.save_period, self._cost / MOST_TIME_SHARE)
         if not self._is_unsaved() or time.monotonic() < self._saved_at + rest:
             return None
-        return lambda: self._report(lambda: self._write(self._own_file(), with_grid=False))
+        return lambda: self._report(lambda: self._write(self._own_file()))
 
     def _report(self, act: Callable[[], str | None]) -> None:
         before = self._file
@@ -101,16 +103,19 @@ class Archivist(Worker):
         except InputError as error:
             self._problems.warn("map file", str(error))
 
-    def _write(self, file: Path, with_grid: bool) -> str:
+    def _write(self, file: Path) -> str:
         start = self._saved_at = time.monotonic()
         dense = self._maps.ask(self._maps.state)  # First, so that the graph has its keyframes.
         saved, changes = self._mapper.ask(self._mapper.save)
         write_map(file, saved.with_dense(dense))
         self._file, self._saved_changes, self._cost = file, changes, time.monotonic() - start
-        if with_grid and (grid := self._maps.ask(self._maps.grid)).cells.size:
+        if not (grid := self._maps.ask(self._maps.grid)).cells.size:
+            return f"saved {file}"
+        try:
             write_grid(described := file.with_name(f"{file.stem}_grid.yaml"), grid)
-            return f"saved {file} and {described.name}"
-        return f"saved {file}"
+        except OSError as error:
+            raise InputError(f"saved {file}, but not its grid: {error.strerror}") from error
+        return f"saved {file} and {described.name}"
 
     def _prepare(self) -> Callable[[], str]:
         """All that may refuse the named file. What it returns puts it in the map's place."""
@@ -141,3 +146,8 @@ class Archivist(Worker):
             return self._mapper.changes
 
         self._saved_changes, self._file = self._mapper.ask(replace), file
+
+
+def _new_file() -> Path:
+    home = Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser()
+    return home / "ros2_gbp_slam" / f"{datetime.now():%Y-%m-%d-%H-%M-%S-%f}.gbp"

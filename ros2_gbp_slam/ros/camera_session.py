@@ -133,7 +133,7 @@ class CameraSession:
         old, self.visual = self.visual, None
         self._saved, self._is_loaded = saved, saved is not None
         self._state = State.UNLOCALISED if saved else State.STARTING
-        self._poses.transforms.correct(None)
+        self._poses.restart()
         self._poses.transforms.show_upright(se3.IDENTITY)
         self._maps.restart(dense)
         if old:
@@ -184,6 +184,7 @@ class CameraSession:
             if self._is_loaded:
                 self._saved = self.visual.save()
                 self.visual.close()
+                self._poses.restart()
             elif len(self.visual.slam.graph.keyframes) > FEW_KEYFRAMES:
                 self._problems.warn("camera", f"{change} after the map began: reset it")
                 return self.visual

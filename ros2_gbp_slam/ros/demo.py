@@ -88,7 +88,7 @@ def track_through_node(
         client.wait_until(lambda: camera.is_heard and client.counts, "subscribe")
         poses = client.listen(message_class("geometry_msgs/msg/PoseWithCovarianceStamped"), "pose")
         images = client.listen(message_class("sensor_msgs/msg/Image"), "debug_image", most=1)
-        first_loop, tracks, sent = None, None, 0
+        tracks, sent = None, 0
 
         def has_caught_up(ahead: int = FRAMES_AHEAD) -> bool:
             counted = client.counts["frames"] + client.counts["rejected"]
@@ -101,12 +101,14 @@ def track_through_node(
             progress(sent, sequence.frame_count)
             if images and (tracks is None or sent <= sequence.frame_count // 5):
                 tracks = np.reshape(images[0].data, (images[0].height, images[0].width, 3))
-            if first_loop is None and client.counts.get("loops"):
-                first_loop = decode_stamp(poses[-1].header)
         client.wait_until(lambda: client.counts["frames"] >= sent and client.is_settled(), "settle")
         final, (points, colours) = client.trajectory(), client.dense_cloud()
+        graph = client.latched(message_class("visualization_msgs/msg/MarkerArray"), "graph")
 
     assert tracks is not None
+    ends = [[p.x, p.y, p.z] for each in graph.markers if each.ns == "loops" for p in each.points]
+    stamps = [int(final.stamps[abs(final.poses[:, :3] - end).sum(axis=1).argmin()]) for end in ends]
+    first_loop = min(map(max, stamps[::2], stamps[1::2]), default=None)
     published = {decode_stamp(each.header): decode_pose(each.pose.pose) for each in poses}
     live = np.array([published[stamp] for stamp in final.stamps.tolist()])
     return Tour(

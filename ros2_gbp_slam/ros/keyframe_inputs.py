@@ -7,7 +7,7 @@ from rclpy.node import Node
 
 from ros2_gbp_slam.formats.messages import TOPICS
 from ros2_gbp_slam.geometry.camera import Camera
-from ros2_gbp_slam.graph.events import Event, Keyframe
+from ros2_gbp_slam.graph.events import Event, Keyframe, Observations
 from ros2_gbp_slam.ros.keyframe_session import KeyframeSession
 from ros2_gbp_slam.ros.mapper import Mapper
 from ros2_gbp_slam.ros.messages import DEEP
@@ -58,11 +58,13 @@ class KeyframeInputs:
         return self.session.counts()
 
     def _receive(self, kind: type[Event], message: Any) -> None:
-        if kind is not Camera:  # It may come only once, and it does not say what else will.
-            if not (self.is_open and self._mapper.choose(self.session)):
+        if not (self.is_open or kind is Camera):  # That may come only once.
+            return
+        event, frame = TOPICS[kind].decode(message), message.header.frame_id
+        if kind in (Keyframe, Observations):  # Only these show that there is a front end.
+            if not self._mapper.choose(self.session):
                 return
             self.is_chosen = True
-        event, frame = TOPICS[kind].decode(message), message.header.frame_id
         with self._mapper.inbox():
             self.session.put(event)
         if kind is Keyframe and frame not in ("", self._odom_frame):

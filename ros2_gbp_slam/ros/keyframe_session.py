@@ -75,6 +75,7 @@ class KeyframeSession:
 
     def load(self, saved: SavedMap, dense: DenseMaps) -> None:
         self._begin(saved)
+        self._problems.warn("map", "poses are right only if the front end goes on where it stopped")
 
     def save(self) -> SavedMap | None:
         return self.slam.save() if len(self.slam.graph.keyframes) else None
@@ -85,6 +86,7 @@ class KeyframeSession:
     def _begin(self, saved: SavedMap | None) -> None:
         old, self._published = self.slam, None
         self.slam = Slam(old.camera, old.config, background=True, saved=saved)
+        self._sequencer.forget()
         self._poses.transforms.correct(None)
         old.close()
 

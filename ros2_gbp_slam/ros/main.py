@@ -42,10 +42,12 @@ def _spin(should_stop: Callable[[], bool]) -> int:
     try:
         node, executor = SlamNode(), SingleThreadedExecutor()
         executor.add_node(node)
-        while node.is_alive and not should_stop():
-            executor.spin_once()
-        status = 0 if should_stop() else 1  # A thread that died has printed why.
-        has_stopped = node.stop(STOP_TIMEOUT)
+        try:
+            while node.is_alive and not should_stop():
+                executor.spin_once()
+        finally:
+            status = 0 if should_stop() else 1  # A thread that died has printed why.
+            has_stopped = node.stop(STOP_TIMEOUT)
         if has_stopped:
             node.destroy_node()
     finally:

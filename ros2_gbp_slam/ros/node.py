@@ -13,7 +13,7 @@ from ros2_gbp_slam.ros.services import Services
 from ros2_gbp_slam.ros.settings import NodeSettings
 
 CLEANUP_TIMEOUT = 1.0
-_KINDS = "timer", "subscription", "service", "publisher"
+_KINDS = "timer", "subscription", "publisher"
 
 
 class SlamNode(LifecycleNode):  # type: ignore[misc]
@@ -24,6 +24,7 @@ class SlamNode(LifecycleNode):  # type: ignore[misc]
         super().__init__("slam", **options)
         self.settings = Parameters(self)
         self.pipeline: Pipeline | None = None
+        Services(self, lambda: self.pipeline, self.settings)
         self._lasting = self._entities()
         self._have_threads_ended = True
         if not self.settings[NodeSettings].use_lifecycle_manager:
@@ -74,7 +75,6 @@ class SlamNode(LifecycleNode):  # type: ignore[misc]
     def _configure(self) -> None:
         if self.pipeline is None:
             self.pipeline = Pipeline(self, self.settings)
-            Services(self, self.pipeline, self.settings)
             self.settings.is_in_use = True
 
     def _entities(self) -> set[tuple[str, Any]]:

@@ -97,7 +97,9 @@ class Pipeline:
     def _summarise(self, status: Status) -> Summary:
         is_settled = status.is_settled and self.maps.is_current
         if not (self.mapper.can_track or (status.is_ready and not self._inputs.is_camera_offered)):
-            return Summary("starting: the first start compiles the kernels, for minutes", WARN)
+            return Summary(
+                "starting: the first start compiles the kernels, for a minute or more", WARN
+            )
         if not self._was_ready:
             self._was_ready = True
             self._node.get_logger().info("ready")

@@ -36,6 +36,7 @@ class PoseOutputs:
         self._odometry = node.create_publisher(Odometry, "visual_odom", 10)
         self._image = node.create_publisher(Image, "debug_image", 1)
         self._last_fix: tuple[int, Floats] | None = None  # Its stamp and visual odom_T_base.
+        self._odom_T_start: Floats | None = None  # To the tracker's own odometry frame.
 
     def publish_pose(self, stamp: int, pose: Floats, covariance: Floats) -> None:
         located = _located(pose, covariance)
@@ -44,15 +45,21 @@ class PoseOutputs:
 
     def publish_frame(self, tracked: Tracked, around: Surroundings, header: Any) -> None:
         """`header` is that of the frame's image."""
-        if tracked.state in (State.TRACKING, State.COASTING, State.LOST):
-            self._publish_base(tracked, around)
-        else:
+        is_placed = tracked.state in (State.TRACKING, State.COASTING, State.LOST)
+        if not is_placed:
             self.transforms.correct(None)
-            self._last_fix = None
+        if is_placed or tracked.covariance is not None:
+            self._publish_base(tracked, around, is_placed)
         if self._image.get_subscription_count():
             self._image.publish(encode_image(ENCODER, header, draw_tracks(tracked)))
 
-    def _publish_base(self, tracked: Tracked, around: Surroundings) -> None:
+    def restart(self) -> None:
+        """The tracker starts anew. Odometry goes on from where it is, since it must not jump."""
+        self.transforms.correct(None)
+        self._odom_T_start = None
+
+    def _publish_base(self, tracked: Tracked, around: Surroundings, is_placed: bool) -> None:
+        """Without a place in the map, there is only odometry."""
         base, base_T_camera, _ = around.mounting
         camera_T_base = se3.inverse(base_T_camera)
         map_T_base = se3.compose(tracked.map_T_camera, camera_T_base)
@@ -62,22 +69,29 @@ class PoseOutputs:
         else:
             adjoint = se3.adjoint(base_T_camera)
             covariance = adjoint @ tracked.covariance @ adjoint.T
-        self.publish_pose(tracked.stamp, map_T_base, covariance)
+        if is_placed:
+            self.publish_pose(tracked.stamp, map_T_base, covariance)
         if tracked.state is State.LOST:
             return  # The pose is stale, and the correction would undo the robot's odometry.
 
-        visual = se3.compose(tracked.odom_T_camera, camera_T_base)
+        visual = self._continued(se3.compose(tracked.odom_T_camera, camera_T_base))
         odom_T_base = around.odom_T_base if around.has_odometry else visual
         if self._supplies_odometry and around.base_has_parent:
             self._problems.warn("tf", f"publish_odometry is ignored: {base} has a parent already")
         elif self._supplies_odometry:
             odom_T_base = visual
             self.transforms.send_odometry(tracked.stamp, base, visual)
-        if odom_T_base is not None:
+        if is_placed and odom_T_base is not None:
             self.transforms.correct(se3.compose(map_T_base, se3.inverse(odom_T_base)))
         if self._odometry.get_subscription_count():
             self._publish_odometry(tracked.stamp, base, visual, covariance)
         self._last_fix = tracked.stamp, visual
+
+    def _continued(self, start_T_base: Floats) -> Floats:
+        if self._odom_T_start is None:
+            last = self._last_fix[1] if self._last_fix else start_T_base
+            self._odom_T_start = se3.compose(last, se3.inverse(start_T_base))
+        return np.asarray(se3.compose(self._odom_T_start, start_T_base))
 
     def _publish_odometry(self, stamp: int, base: str, pose: Floats, covariance: Floats) -> None:
         header = ENCODER.header(stamp, self._frames.odom_frame)

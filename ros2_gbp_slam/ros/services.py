@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from ros2_gbp_slam.errors import InputError
+from ros2_gbp_slam.ros.archivist import Archivist
 from ros2_gbp_slam.ros.parameters import Parameters
 from ros2_gbp_slam.ros.pipeline import Pipeline
 
@@ -19,22 +21,31 @@ Result = TypeVar("Result")
 
 
 class Services:
-    """They are served one at a time."""
+    """They are served one at a time. They outlast each pipeline, since a call may be under way."""
 
-    def __init__(self, node: Node, pipeline: Pipeline, parameters: Parameters) -> None:
-        self._node, self._pipeline, self._parameters = node, pipeline, parameters
+    def __init__(
+        self, node: Node, pipeline: Callable[[], Pipeline | None], parameters: Parameters
+    ) -> None:
+        self._node, self._find_pipeline, self._parameters = node, pipeline, parameters
         self._group = MutuallyExclusiveCallbackGroup()
-        files = pipeline.files
-        for name, act in ("save_map", files.save), ("load_map", files.load), ("reset", files.reset):
-            self._trigger(name, partial(self._archive, act))
+        self._trigger("save_map", partial(self._archive, Archivist.save))
+        self._trigger("load_map", partial(self._archive, Archivist.load))
+        self._trigger("reset", partial(self._archive, Archivist.reset))
         for mode in "mapping", "localization":
             self._trigger(f"set_mode_{mode}", partial(self._set_mode, mode))
         self._trigger("pause", partial(self._pause, True))
         self._trigger("resume", partial(self._pause, False))
         self._serve(GetMap, "dynamic_map", self._get_grid)
 
-    async def _archive(self, act: Callable[[], str]) -> str:
-        return await self._result(self._pipeline.files.call(act))
+    @property
+    def _pipeline(self) -> Pipeline:
+        if (pipeline := self._find_pipeline()) is None:
+            raise InputError("the node is not configured")
+        return pipeline
+
+    async def _archive(self, act: Callable[[Archivist], str]) -> str:
+        files = self._pipeline.files
+        return await self._result(files.call(partial(act, files)))
 
     async def _set_mode(self, mode: str) -> str:
         self._parameters.set("mode", mode)
@@ -45,15 +56,16 @@ class Services:
         return "paused" if is_paused else "resumed"
 
     async def _get_grid(self, request: Any, response: Any) -> Any:
-        maps = self._pipeline.maps
-        response.map = maps.outputs.grid_message(await self._result(maps.call(maps.grid)))
+        with suppress(InputError):  # GetMap cannot fail, so it gets an empty grid.
+            maps = self._pipeline.maps
+            response.map = maps.outputs.grid_message(await self._result(maps.call(maps.grid)))
         return response
 
     def _trigger(self, name: str, act: Callable[[], Awaitable[str]]) -> None:
         async def serve(request: Any, response: Any) -> Any:
             try:
                 response.message, response.success = await act(), True
-            except InputError as error:
+            except (InputError, OSError) as error:
                 response.message = str(error)
             self._node.get_logger().info(f"{name}: {response.message}")
             return response

@@ -55,6 +55,8 @@ class Worker(ABC):
 
         def run() -> None:
             try:
+                if self._stopping:
+                    raise InputError(f"the {self._thread.name}'s thread has ended")
                 future.set_result(favour())
             except Exception as error:  # It is raised again in whoever asked.
                 future.set_exception(error)
@@ -78,6 +80,8 @@ class Worker(ABC):
     def _run(self) -> None:
         while job := self._next_job():
             job()
+        while self._favours:  # They fail, so that nobody waits for ever.
+            self._favours.popleft()()
 
     def _next_job(self) -> Job | None:
         with self._changed:

@@ -9,7 +9,8 @@ from ros2_gbp_slam.frontend.tracked import State
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.simulation.accuracy import measure_accuracy
 from ros2_gbp_slam.simulation.filming import film
-from ros2_gbp_slam.simulation.stages import corridors, room
+from ros2_gbp_slam.simulation.robot import film_robot
+from ros2_gbp_slam.simulation.stages import corridors, ring, room
 from ros2_gbp_slam.visual_slam import VisualSlam
 
 SMALL, RATE = (320, 240), 15
@@ -96,6 +97,15 @@ def test_a_lap_closes_its_loop_and_the_next_adds_little():
         sizes.append(len(slam.atlas.landmarks))
     assert slam.slam.snapshot().loops and ate(slam, sequence) < 0.03
     assert sizes[-1] < 1.15 * sizes[len(sizes) * 12 // 22]
+
+
+def test_overconfident_wheels_do_not_keep_a_true_loop_from_closing():
+    robot = film_robot(ring(), size=SMALL, rate=5)
+    slam = VisualSlam(robot.rig, base_T_camera=robot.base_T_camera)
+    for frame in robot.frames:
+        slam.track(frame, replace(robot.aids(frame.stamp), odometry_covariance=1e-9 * np.eye(6)))
+    slam.finish()
+    assert slam.slam.snapshot().loops and ate(slam, robot) < 0.05
 
 
 def test_identical_corridors_give_no_loop():

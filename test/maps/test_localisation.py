@@ -154,6 +154,14 @@ def test_mapping_starts_at_a_hint_where_nothing_is_known(half_mapped, laps):
     assert distances(results[-1].map_T_camera, laps, 94) < 0.5
 
 
+def test_a_part_that_never_met_the_map_is_not_trusted_after_the_next_load(half_mapped, laps):
+    apart = loaded(laps, half_mapped, localising=False)
+    assert {apart.track(frame).state for frame in laps.frames[85:95]} == {State.UNLOCALISED}
+    slam = VisualSlam(laps.rig, saved=apart.save())
+    results = [slam.track(frame) for frame in laps.frames[87:92]]
+    assert results[-1].state is State.UNLOCALISED and slam.statistics()["relocalisations"]
+
+
 def test_a_bad_hint_is_named(half_mapped, laps):
     with pytest.raises(InputError, match="no map yet"):
         VisualSlam(laps.rig).hint(se3.IDENTITY)

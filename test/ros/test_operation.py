@@ -1,5 +1,7 @@
 """The lifecycle, its bond, services and live parameters."""
 
+import threading
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
-from nav_msgs.msg import OccupancyGrid
+from nav_msgs.msg import OccupancyGrid, Odometry
 from ros.node_here import node_here, set_parameter
 from ros.robot_here import PATIENT, Robot, filmed, robot_here, transform
 from sensor_msgs.msg import Imu
@@ -142,3 +144,34 @@ def test_no_sequence_of_messages_ends_the_node_or_gives_a_pose_that_is_not_finit
     assert len(robot.poses) > 20
     for each in robot.poses:
         assert np.isfinite([*decode_pose(each.pose.pose), *each.pose.covariance]).all()
+
+
+def test_a_cleanup_answers_the_service_call_that_it_overtakes():
+    with node_here(PATIENT) as client:
+        saver, held = client.node.create_client(Trigger, "slam/save_map"), threading.Event()
+        client.wait_until(saver.service_is_ready, "offer it")
+        change(client, "deactivate")
+        files = client.slam.pipeline.files
+
+        def hold():
+            held.set()
+            with files._changed:
+                files._changed.wait_for(lambda: files._stopping)
+
+        files.call(hold)
+        held.wait()
+        reply = saver.call_async(Trigger.Request())
+        client.wait_until(lambda: files._favours, "take the call")
+        change(client, "cleanup")
+        client.wait_until(reply.done, "answer", 20)
+        assert "thread has ended" in reply.result().message
+        assert client.call(Trigger, "reset").message == "the node is not configured"
+
+
+def test_a_stray_loop_message_does_not_turn_the_camera_off():
+    with robot_here() as robot:
+        loops = robot.client.node.create_publisher(Odometry, "loop", 1)
+        robot.client.wait_until(loops.get_subscription_count, "subscribe")
+        loops.publish(Odometry())
+        robot.wait_for("rejected")
+        assert robot.error(range(3)) < 0.05

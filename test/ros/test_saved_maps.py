@@ -8,7 +8,7 @@ pytest.importorskip("tf2_msgs")
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import OccupancyGrid
 from ros.node_here import QUICK, node_here, set_parameter
-from ros.robot_here import PATIENT, filmed, robot_here
+from ros.robot_here import PATIENT, filmed, pose_of, robot_here
 from std_srvs.srv import Trigger
 
 from ros2_gbp_slam import InputError, read_map
@@ -106,6 +106,41 @@ def test_no_reset_or_new_name_makes_a_save_replace_another_map(house, yesterday,
         assert "copy.gbp" in serve(client, "save_map")
         assert keyframes_in(tmp_path / "copy.gbp") == keyframes_in(house)
     assert house.read_bytes() == yesterday
+
+
+def test_going_back_to_the_saved_map_keeps_what_came_after(house, yesterday, tmp_path):
+    with robot_here({"map_file_name": house}) as robot:
+        robot.drive(range(20, 45))
+        robot.settle()
+        count = robot.client.counts["keyframes"]
+        serve(robot.client, "load_map")
+    (later,) = (tmp_path / "ros/ros2_gbp_slam").glob("*.gbp")
+    assert keyframes_in(later) == count > keyframes_in(house) and house.read_bytes() == yesterday
+
+
+def test_a_periodic_save_writes_the_grid_and_a_full_disk_is_only_reported(tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    with robot_here(
+        {"map_file_name": tmp_path / "a.gbp", "save_period": 0.1}, wheels=["tf"]
+    ) as robot:
+        robot.drive(range(8))
+        robot.client.wait_until((tmp_path / "a_grid.pgm").exists, "save the grid")
+        monkeypatch.setattr("ros2_gbp_slam.ros.archivist.write_grid", full)
+        assert "not its grid: No space" in robot.client.call(Trigger, "save_map").message
+        assert robot.error(range(8, 12)) < 0.05
+
+
+@pytest.mark.parametrize("service", ["reset", "load_map"])
+def test_visual_odometry_does_not_jump_when_the_map_is_replaced(house, service):
+    with robot_here({"map_file_name": house, "publish_odometry": True}) as robot:
+        robot.drive(range(15))
+        serve(robot.client, service)
+        robot.drive(range(15, 18))
+        robot.client.wait_until(lambda: len(robot.heard("base_link")) == 18, "broadcast")
+    positions = np.array([pose_of(each)[:3] for each in robot.heard("base_link")])
+    assert np.linalg.norm(np.diff(positions, axis=0), axis=1).max() < 0.2 < np.ptp(positions[:, 0])
 
 
 def test_a_bad_file_is_named_and_kept_and_so_is_the_live_map(house, yesterday):

@@ -81,3 +81,16 @@ def test_launch_arguments_override_a_preset():
     assert (topics["rgb/image"], topics["depth/image"]) == ("/eye", "/rgbd_camera/depth_image")
     assert (parameters["use_sim_time"], parameters["camera_axes"]) == (False, "body")
     assert len(launch_file["processes"](context)) == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "simulated"), [({}, "false"), ({"camera": "gazebo"}, "true"), ({"bag": "b"}, "true")]
+)
+def test_nav2_runs_on_the_nodes_time(given, simulated):
+    _, context = launch_context(**given)
+    del context.launch_configurations["use_sim_time"]
+    description = runpy.run_path(str(ROOT / "launch/nav2.launch.py"))[
+        "generate_launch_description"
+    ]()
+    description.entities[0].execute(context)
+    assert context.launch_configurations["use_sim_time"] == simulated
