@@ -85,7 +85,8 @@ class Bundle:
         A landmark level with its camera has no pixel: it counts as unseen, and pulls nothing.
         """
         calibrations, points = self.calibrations[self.keyframes].T, self.points_in_cameras()
-        level = ~factors.in_view(points[:, 0], points[:, 1], np.abs(points[:, 2]))
+        # With a margin, since a float32 solver may leave a landmark just outside the view.
+        level = ~factors.in_view(points[:, 0], points[:, 1], 0.99 * np.abs(points[:, 2]))
         points[level, 2] = 1
         third, weights = factors.third_row(calibrations, self.sensors), self.weights * ~level
         errors, jacobians = factors.reprojection(
