@@ -86,7 +86,7 @@ class Bundle:
         """
         calibrations, points = self.calibrations[self.keyframes].T, self.points_in_cameras()
         # With a margin, since a float32 solver may leave a landmark just outside the view.
-        level = ~factors.in_view(points[:, 0], points[:, 1], 0.99 * np.abs(points[:, 2]))
+        level = ~factors.in_view(points[:, 0], points[:, 1], 0.9999 * np.abs(points[:, 2]))
         points[level, 2] = 1
         third, weights = factors.third_row(calibrations, self.sensors), self.weights * ~level
         errors, jacobians = factors.reprojection(
