@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.util import find_spec
 
@@ -21,6 +22,12 @@ def _impatient(monkeypatch, _compiled):
 def _own_ros_home(monkeypatch, tmp_path):
     """Maps without a name are saved there."""
     monkeypatch.setenv("ROS_HOME", str(tmp_path / "ros"))
+
+
+@pytest.fixture(autouse=True)
+def _free_ports():
+    """An ended node keeps its DDS ports until it is collected, and discovery tries only 32."""
+    gc.collect()
 
 
 @pytest.fixture(scope="session")
