@@ -58,8 +58,7 @@ def run(
             check_output(output / name, given.files())
         saved = read_map(map_file) if map_file else None
         if not localise:
-            check_output(output / "map.gbp", [map_file] if map_file else [])
-            check_map_output(output / "map.gbp")
+            check_map_output(output / "map.gbp", [map_file] if map_file else [])
         with announce_compiling():
             results = run_offline(given, settings, update, saved, localise)
 

@@ -21,6 +21,7 @@ from ros2_gbp_slam.formats.tf import (
 )
 from ros2_gbp_slam.formats.trajectory import SECOND
 from ros2_gbp_slam.frontend.aids import BODY_T_OPTICAL, Aids
+from ros2_gbp_slam.frontend.motion import RESTART
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.graph.checks import LARGEST
@@ -110,7 +111,7 @@ class Aider:
         elif not math.hypot(*force) < LARGEST:
             raise InputError("the linear acceleration is not finite")
         stamp = decode_stamp(message.header)
-        if self._imu and stamp < self._imu[-1][0] - SECOND:
+        if self._imu and stamp < self._imu[-1][0] - RESTART:
             self._imu.clear()
         self._imu.append((stamp, gyro + force))
         self._imu_frame = frame_name(message.header.frame_id)

@@ -6,7 +6,7 @@ import struct
 import time
 import tokenize
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -81,9 +81,9 @@ def read_map(path: Path | str) -> SavedMap:
     return SavedMap(lambda: tables, dense)
 
 
-def check_map_output(path: Path | str) -> None:
-    """Refuse a path that cannot be written, or that holds anything but a sound map."""
-    check_output(path := Path(path))
+def check_map_output(path: Path | str, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a path that cannot be written, is an input, or holds anything but a sound map."""
+    check_output(path := Path(path), inputs)
     if path.is_file():
         with _opened(path, "will not overwrite") as archive:
             if damaged := archive.testzip():

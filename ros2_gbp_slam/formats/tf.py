@@ -10,6 +10,7 @@ import numpy as np
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.formats.messages import decode_stamp
 from ros2_gbp_slam.formats.trajectory import SECOND
+from ros2_gbp_slam.frontend.motion import RESTART
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats
 from ros2_gbp_slam.graph.checks import LARGEST, checked_poses
@@ -43,7 +44,7 @@ class PoseTrack:
     def add(self, stamp: int, pose: Pose) -> None:
         """A stamp far in the past means that time has started again, as when a bag loops."""
         stamps, poses = self._stamps, self._poses
-        if stamps and stamp < stamps[-1] - SECOND:
+        if stamps and stamp < stamps[-1] - RESTART:
             del stamps[:], poses[:]
         index = bisect_left(stamps, stamp)
         same = slice(index, index + (stamps[index : index + 1] == [stamp]))

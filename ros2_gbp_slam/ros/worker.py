@@ -56,7 +56,7 @@ class Worker(ABC):
         def run() -> None:
             try:
                 if self._stopping:
-                    raise InputError(f"the {self._thread.name}'s thread has ended")
+                    raise self._ended()
                 future.set_result(favour())
             except Exception as error:  # It is raised again in whoever asked.
                 future.set_exception(error)
@@ -70,12 +70,15 @@ class Worker(ABC):
         future = self.call(favour)
         while not wait([future], _LIVENESS_PERIOD).done:
             if not self.is_alive:
-                raise InputError(f"the {self._thread.name}'s thread has ended")
+                raise self._ended()
         return future.result()
 
     @abstractmethod
     def _take(self) -> Job | None:
         """The next job, if there is one. Called with the lock held."""
+
+    def _ended(self) -> InputError:
+        return InputError(f"the {self._thread.name}'s thread has ended")
 
     def _run(self) -> None:
         while job := self._next_job():
