@@ -43,6 +43,8 @@ prepare() {
   command -v python3 >/dev/null || fail "python3 is missing (Debian, Ubuntu: apt install python3)"
   extras=${1:-}
   if ros_is_sourced; then
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
+      fail "python3 must be 3.10 or newer, not $(python3 -V)"
     python=$(command -v python3)
     venv=$root/.venv-$ROS_DISTRO
     options=--system-site-packages
