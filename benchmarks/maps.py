@@ -1,4 +1,4 @@
-"""Saved maps: localising in one, and the time to save and load. docs/maps.md has the method."""
+"""Saved maps: localising in one, and the time to save and load. docs/benchmarks.md has them."""
 
 import argparse
 import tempfile

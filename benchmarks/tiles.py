@@ -1,4 +1,4 @@
-"""One GBP iteration against the machine's limits, and on threads. docs/tiles.md has the method."""
+"""One GBP iteration beside the machine's limits, and on threads. docs/benchmarks.md explains."""
 
 from __future__ import annotations
 
