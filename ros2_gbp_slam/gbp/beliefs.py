@@ -32,9 +32,7 @@ KEYFRAME_BELIEF = record(
 )
 
 
-def update_landmarks(
-    width: int, memory: Memory, homes: Memory, run: int, overshoot: Number
-) -> None:
+def update_landmarks(width: int, memory: Memory, homes: Memory, run: int) -> None:
     """A formula for the landmarks of one run of `width` homes.
 
     Pixels are linear in inverse depth, not in depth, so a landmark follows its step projectively.
@@ -45,9 +43,9 @@ def update_landmarks(
     prior = maximum(landmarks.damping, LEAST_PRIOR)
     covariance = invert(unpack(landmarks.information) + np.diag([prior] * 3), [prior] * 3)
     step = covariance @ landmarks.force
-    recession = step @ landmarks.nearness * overshoot / maximum(landmarks.views, 1.0)
+    recession = step @ landmarks.nearness / maximum(landmarks.views, 1.0)
     shortening = maximum(maximum(1 - recession, recession), -2 * recession)  # depth: x0.5 to x2
-    position = landmarks.position + step * (overshoot / shortening)
+    position = landmarks.position + step * (1 / shortening)
     landmarks.store(position=position, step=step, covariance=pack(covariance))
 
 
@@ -64,7 +62,7 @@ def update_keyframe(
         if tile_at(memory, copy.tile).awake:
             damping = max(damping, copy.damping)
         address = copy.next
-    _solve(belief, keyframe_at(memory, first_copy), damping, 1.0 * free, 1.0 * move)
+    _solve(belief, keyframe_at(memory, first_copy), settings, damping, 1.0 * free, 1.0 * move)
     gated_error = belief.error + belief.outliers * keyframe_at(memory, first_copy).gate
     gate = GATE_SPREAD * gated_error / max(belief.inliers + belief.outliers, 1.0)
     gate = min(max(gate, settings.gate), NO_GATE)
@@ -111,7 +109,9 @@ def _add_sums(belief: Record, copy: Record) -> None:
 
 
 @traced
-def _solve(belief: Record, copy: Record, damping: Number, free: Number, move: Number) -> None:
+def _solve(
+    belief: Record, copy: Record, settings: Record, damping: Number, free: Number, move: Number
+) -> None:
     stiffness = belief.stiffness * KEYFRAME_DAMPING * damping
     prior = np.repeat([maximum(part, LEAST_PRIOR) for part in stiffness], 3)
     precision = unpack(belief.information) + np.diag(prior)
@@ -119,8 +119,19 @@ def _solve(belief: Record, copy: Record, damping: Number, free: Number, move: Nu
     step = covariance @ belief.force * move
     squared_angle = step**2 @ np.repeat(belief.stiffness, 3) / (belief.stiffness[1] + LEAST_PRIOR)
     step = step / maximum(np.sqrt(squared_angle) / LONGEST_STEP, 1.0)
+    step = step * _stride(step, copy.step, precision, settings.strides)
     belief.pose, belief.step = se3.retract(copy.pose, step), step
     belief.precision, belief.covariance = pack(precision), pack(covariance)
+
+
+def _stride(step: Number, last: Number, precision: Number, limits: Number) -> Number:
+    """Aitken's factor: the sum of a series of steps, each this share of the one before.
+
+    Neighbours each correct an error that they share, so on short tracks they could swing apart.
+    """
+    weighted = precision @ last
+    share = (step @ weighted) / (last @ weighted + 1e-30)
+    return maximum(1 / maximum(1 - share, 1 / limits[1]), limits[0])
 
 
 @traced

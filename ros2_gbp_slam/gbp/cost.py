@@ -72,6 +72,7 @@ def _measure_tile(memory: Rows, scratch: Rows, settings: Item, tile: int, cost: 
         keyframe = keyframe_at(memory, address)
         block = np.int64(keyframe.first_block)
         while block:
+            observation_messages.find_points(memory, scratch, settings, keyframe, block)
             block = observation_messages.measure(memory, scratch, settings, keyframe, block)
         address = keyframe.next_in_tile
     address = tile_at(memory, tile).first_edge

@@ -22,6 +22,8 @@ from ros2_gbp_slam.tiles.layout import (
 from ros2_gbp_slam.tiles.placement import FRESH, forget_block
 from ros2_gbp_slam.tiles.routes import Routes, return_beliefs
 
+CERTAIN_FROM = 32  # factors of a keyframe, see `certain_messages`
+
 
 @kernel
 def load(
@@ -30,8 +32,12 @@ def load(
     """Give the awake tiles the graph's estimates. Fresh keyframes start with this damping."""
     for index in routes.keyframes:
         address = keyframes[index].first_copy
+        certain = _count_factors(memory, address) >= CERTAIN_FROM
         while address:
             copy = keyframe_at(memory, address)
+            if copy.certain and not certain:
+                _forget_blocks(memory, copy.first_block)
+            copy.certain = certain
             _load_keyframe(copy, keyframes[index])
             localise(copy, tile_at(memory, copy.tile))
             if copy.damping == FRESH:
@@ -71,6 +77,15 @@ def restart(memory: Rows, keyframes: Records, indices: Ints, damping: float) -> 
         clear(memory, address + SPARE_LANDMARK, COPY_ROWS)
         _restart_tile(memory, tile_at(memory, address), keyframes, damping)
         address = tile_at(memory, address).next_awake
+
+
+@inline
+def _count_factors(memory: Rows, address: int) -> int:
+    count = 0
+    while address:
+        copy = keyframe_at(memory, address)
+        count, address = count + copy.users, copy.next
+    return count
 
 
 @inline

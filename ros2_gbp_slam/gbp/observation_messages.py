@@ -16,7 +16,7 @@ import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import invert, mirrored, pack, unpack, vector
 from ros2_gbp_slam.graph import factors
-from ros2_gbp_slam.graph.losses import noise_inflation, robust_cost
+from ros2_gbp_slam.graph.losses import noise_inflation, robust_cost, tally
 from ros2_gbp_slam.simd.trace import Record
 from ros2_gbp_slam.simd.value import Number, maximum, select
 from ros2_gbp_slam.tiles.stages import Lanes, stage
@@ -71,6 +71,12 @@ def cavity_gain(spread: Number, uncertainty: Number) -> tuple[Number, Number]:
     return inverse, MOST_GAIN / maximum(inverse.diagonal() @ uncertainty.diagonal(), MOST_GAIN)
 
 
+@partial(stage, registers=2)
+def find_points(at: Lanes) -> None:
+    """The stage before all others."""
+    at.draft.point, at.draft.weight = in_camera(at)
+
+
 @stage
 def hear_keyframe(at: Lanes) -> None:
     view, keyframe = look(at), at.keyframe
@@ -89,33 +95,27 @@ def relay_messages(at: Lanes) -> None:
     noise = noise_inflation(draft.length, at.settings.huber, at.keyframe.gate)
     heard = unpack(draft.spread), draft.shift, block.pull, unpack(block.uncertainty)
     pull, uncertainty, certainty = relay(draft.error, noise, *heard)
-    block.pull, block.uncertainty, draft.certainty = pull, pack(uncertainty), pack(certainty)
+    block.pull, block.uncertainty = pull, pack(uncertainty)
+    draft.pull, draft.certainty = pull, pack(certainty)
 
 
 @stage
 def tell_landmarks(at: Lanes) -> None:
-    view, keyframe = _linearise(at, at.draft.point, at.draft.weight), at.keyframe
-    at.landmarks.add(
-        information=[*information(view.for_landmark, unpack(at.draft.certainty))],
-        force=at.block.pull @ view.for_landmark,
-        damping=keyframe.damping * (view.for_keyframe[:, :3] ** 2).sum(),
-        nearness=keyframe.rotation[:, 2] * (view.seen * (1 / view.point[2])),
-        views=view.seen,
-    )
+    add_to_landmarks(at, look(at), at.draft.pull, unpack(at.draft.certainty))
 
 
 @stage
 def tell_keyframe(at: Lanes) -> None:
     """Add up `KEYFRAME_SUMS`, lane by lane."""
-    view, length = _linearise(at, at.draft.point, at.draft.weight), at.draft.length
-    jacobian, pull = view.for_keyframe, at.block.pull
+    view, length = look(at), at.draft.length
+    jacobian, pull = view.for_keyframe, at.draft.pull
     at.add_to_totals(information(jacobian, unpack(at.draft.certainty)))
     at.add_to_totals(pull @ column for column in jacobian.T)
     at.add_to_totals((half**2).sum() for half in np.hsplit(jacobian, 2))
     at.add_to_totals(tally(length, at.keyframe.gate, view.seen))
 
 
-@stage
+@partial(stage, registers=2)
 def measure(at: Lanes) -> None:
     """Add up the cost, the inliers' errors, the inliers and the outliers."""
     view, settings = look(at), at.settings
@@ -125,15 +125,28 @@ def measure(at: Lanes) -> None:
     at.add_to_totals([cost, *tally(length, settings.gate, present)])
 
 
+def add_to_landmarks(at: Lanes, view: Linearised, pull: Number, certainty: Number) -> None:
+    at.landmarks.add(
+        information=[*information(view.for_landmark, certainty)],
+        force=pull @ view.for_landmark,
+        damping=at.keyframe.damping * (view.for_keyframe[:, :3] ** 2).sum(),
+        nearness=at.keyframe.rotation[:, 2] * (view.seen * (1 / view.point[2])),
+        views=view.seen,
+    )
+
+
 def look(at: Lanes) -> Linearised:
-    """At the present estimates."""
+    return linearise(at, at.draft.point, at.draft.weight)
+
+
+def in_camera(at: Lanes) -> tuple[Number, Number]:
+    """The `point` and `weight` of a linearisation at the present estimates."""
     x, y, z = at.keyframe.rotation.T @ (at.landmarks.position - at.keyframe.position)
     visible = factors.in_view(x, y, z)
-    point = vector(x, y, select(visible, z, 1e6))
-    return _linearise(at, point, select(visible, at.block.weight, 0.0))
+    return vector(x, y, select(visible, z, 1e6)), select(visible, at.block.weight, 0.0)
 
 
-def _linearise(at: Lanes, point: Number, weight: Number) -> Linearised:
+def linearise(at: Lanes, point: Number, weight: Number) -> Linearised:
     calibration, measurement = at.keyframe.calibration, at.block.measurement
     third = factors.third_row(calibration, at.block.sensor) if len(measurement) == 3 else None
     error, projection = factors.reprojection(calibration[:4], third, point, measurement, weight)
@@ -144,8 +157,7 @@ def _linearise(at: Lanes, point: Number, weight: Number) -> Linearised:
 def _hear(
     draft: Record, view: Linearised, jacobian: Number, covariance: Number, step: Number
 ) -> None:
-    spread = pack(jacobian @ unpack(covariance) @ jacobian.T)
-    draft.point, draft.weight, draft.spread = view.point, view.weight, spread
+    draft.spread = pack(jacobian @ unpack(covariance) @ jacobian.T)
     draft.error, draft.length, draft.shift = view.error, view.length, jacobian @ step
 
 
@@ -154,12 +166,6 @@ def information(jacobian: Number, certainty: Number) -> Iterator[Number]:
     for i, column in enumerate(jacobian.T):
         weighted = certainty @ column
         yield from (weighted @ other for other in jacobian.T[i:])
-
-
-def tally(length: Number, gate: Number, counted: Number) -> tuple[Number, Number, Number]:
-    """The inliers' errors, the inliers and the outliers."""
-    inlier = select(length < gate, counted, 0.0)
-    return length * inlier, inlier, counted - inlier
 
 
 def choose(condition: Number, chosen: Number, otherwise: Number) -> Number:

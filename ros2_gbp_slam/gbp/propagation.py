@@ -41,7 +41,7 @@ class Damping(NamedTuple):
     first: float = 1e-3  # for a new keyframe, and the landmarks that it sees
     decay: float = 0.5
     least: float = 8e-6
-    overshoot: float = 1.0  # of a landmark's step, which damping and a robust loss leave short
+    strides: tuple[float, float] = (0.5, 1.2)  # of a keyframe's step, see `beliefs._stride`
 
 
 def settings_of(config: Config, damping: Damping) -> Records:

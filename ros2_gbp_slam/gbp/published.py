@@ -17,9 +17,9 @@ from ros2_gbp_slam.gbp.observation_messages import (
     Linearised,
     cavity_gain,
     choose,
+    in_camera,
     information,
-    look,
-    tally,
+    linearise,
 )
 from ros2_gbp_slam.gbp.propagation import TOLERATED_RISE, Round
 from ros2_gbp_slam.gbp.supersteps import (
@@ -35,7 +35,7 @@ from ros2_gbp_slam.geometry.matrices import Floats, invert, mirrored, pack, unpa
 from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
-from ros2_gbp_slam.graph.losses import noise_inflation
+from ros2_gbp_slam.graph.losses import noise_inflation, tally
 from ros2_gbp_slam.graph.tables import Records, record
 from ros2_gbp_slam.simd.jit import kernel
 from ros2_gbp_slam.simd.trace import Record, traced
@@ -44,9 +44,11 @@ from ros2_gbp_slam.tiles.allocation import clear
 from ros2_gbp_slam.tiles.arena import Arena
 from ros2_gbp_slam.tiles.layout import (
     LANDMARK_COPY,
+    SIZES,
     block_record,
     class_rows,
     keyframe_at,
+    message_fields,
     tile_at,
 )
 from ros2_gbp_slam.tiles.stages import TOTALS, Lanes, new_scratch, stage
@@ -58,15 +60,15 @@ PRIOR = record(pose="7f8", strength="f8")
 BLOCKS = [
     block_record(  # `pull` and `uncertainty` are what the keyframe was sent
         size,
-        landmark_pull=f"({size},{LANES})f4",
-        landmark_uncertainty=f"({size * (size + 1) // 2},{LANES})f4",
+        **message_fields(size),
+        **message_fields(size, "landmark_"),
         jacobian=f"({size},9,{LANES})f4",  # for the keyframe, then for the landmark
         error=f"({size},{LANES})f4",  # by that linear model
         noise=f"{LANES}f4",  # the loss's, at the linearisation point
         way=f"(9,{LANES})f4",  # from the linearisation point
         age=f"{LANES}f4",  # of the linearisation, or 0 before the first
     )
-    for size in (2, 3)
+    for size in SIZES
 ]
 
 
@@ -182,7 +184,8 @@ class _End(NamedTuple):
 
 @partial(stage, kinds=BLOCKS)
 def _send_to_both_ends(at: Lanes) -> None:
-    block, keyframe, landmarks, view = at.block, at.keyframe, at.landmarks, look(at)
+    block, keyframe, landmarks = at.block, at.keyframe, at.landmarks
+    view = linearise(at, *in_camera(at))
     size, (for_keyframe, for_landmark) = len(view.error), np.hsplit(block.jacobian, [6])
     to_landmark = choose(block.age < 1, pack(np.eye(size)), block.landmark_uncertainty)
     ends = (

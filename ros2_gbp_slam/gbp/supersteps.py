@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ros2_gbp_slam.gbp import edge_messages
+from ros2_gbp_slam.gbp import certain_messages, edge_messages
 from ros2_gbp_slam.gbp.beliefs import (
     KEYFRAME_BELIEF,
     take_totals,
@@ -15,6 +15,7 @@ from ros2_gbp_slam.gbp.beliefs import (
     update_landmarks,
 )
 from ros2_gbp_slam.gbp.observation_messages import (
+    find_points,
     hear_keyframe,
     hear_landmarks,
     relay_messages,
@@ -87,9 +88,15 @@ def _send_to_landmarks(memory: Rows, scratch: Rows, settings: Item, tile: int) -
         keyframe = keyframe_at(memory, address)
         block = np.int64(keyframe.first_block)
         while block:
-            hear_keyframe(memory, scratch, settings, keyframe, block)
-            relay_messages(memory, scratch, settings, keyframe, block)
-            block = tell_landmarks(memory, scratch, settings, keyframe, block)
+            batch = memory, scratch, settings, keyframe, block
+            find_points(*batch)
+            if keyframe.certain:
+                certain_messages.weigh(*batch)
+                block = certain_messages.tell_landmarks(*batch)
+            else:
+                hear_keyframe(*batch)
+                relay_messages(*batch)
+                block = tell_landmarks(*batch)
         address = keyframe.next_in_tile
 
 
@@ -100,9 +107,15 @@ def _send_to_keyframes(memory: Rows, scratch: Rows, settings: Item, tile: int) -
         keyframe = keyframe_at(memory, address)
         block = np.int64(keyframe.first_block)
         while block:
-            hear_landmarks(memory, scratch, settings, keyframe, block)
-            relay_messages(memory, scratch, settings, keyframe, block)
-            block = tell_keyframe(memory, scratch, settings, keyframe, block)
+            batch = memory, scratch, settings, keyframe, block
+            find_points(*batch)
+            if keyframe.certain:
+                certain_messages.hear_landmarks(*batch)
+                certain_messages.compare(*batch)
+            else:
+                hear_landmarks(*batch)
+                relay_messages(*batch)
+            block = tell_keyframe(*batch)
         take_totals(keyframe, scratch)
         address = keyframe.next_in_tile
 
@@ -133,7 +146,7 @@ def exchange_landmarks(work: Work, t: int) -> None:
     gather_sums(memory, links, 1.0)
     add_sleeping_sums(memory, work.stand_ins[start.border : end.border], 1.0)
     for run in range(start.group * LANES // WIDTH, end.group * LANES // WIDTH):
-        _update_landmarks(memory, routes.homes, run, work.settings[0].overshoot)
+        _update_landmarks(memory, routes.homes, run)
     return_beliefs(memory, links)
 
 

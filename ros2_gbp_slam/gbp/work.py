@@ -17,7 +17,7 @@ SETTINGS = record(
     gate="f4",
     decay="f4",  # of the damping, in one iteration
     least_damping="f4",
-    overshoot="f4",  # the factor on a landmark's step
+    strides="2f4",  # the least and the most factor on a keyframe's step
     pin_firsts="?",  # each component's first keyframe stays where it is
 )
 

@@ -4,7 +4,7 @@ It is Huber's up to `gate`. Beyond the gate an observation's pull falls with the
 its error: a gross outlier has no say, yet returns if the map comes to agree with it.
 """
 
-from ros2_gbp_slam.simd.value import Number, maximum, minimum
+from ros2_gbp_slam.simd.value import Number, maximum, minimum, select
 
 HUBER = 3.0
 NO_GATE = 1e12
@@ -23,3 +23,9 @@ def noise_inflation(length: Number, huber: Number = HUBER, gate: Number = NO_GAT
     excess = minimum(maximum(length * (1 / gate), 1.0), 100.0)  # bounded for float32's sake
     squared = excess * excess
     return maximum(length * (1 / minimum(huber, gate)), 1.0) * squared * squared
+
+
+def tally(length: Number, gate: Number, counted: Number) -> tuple[Number, Number, Number]:
+    """The inliers' errors, the inliers and the outliers."""
+    inlier = select(length < gate, counted, 0.0)
+    return length * inlier, inlier, counted - inlier

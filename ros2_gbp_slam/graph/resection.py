@@ -10,10 +10,10 @@ from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.camera import bearing
 from ros2_gbp_slam.geometry.matrices import invert, pack, unpack, vector
 from ros2_gbp_slam.graph import factors
-from ros2_gbp_slam.graph.losses import noise_inflation
+from ros2_gbp_slam.graph.losses import noise_inflation, robust_cost, tally
 from ros2_gbp_slam.graph.tables import NONE, Records, record
 from ros2_gbp_slam.simd.jit import kernel
-from ros2_gbp_slam.simd.trace import Record, traced
+from ros2_gbp_slam.simd.trace import Memory, Record, traced
 from ros2_gbp_slam.simd.value import Number
 
 LEAST_SAMPLE, MOST_SAMPLE = 6, 64  # observations of known landmarks
@@ -52,6 +52,37 @@ def locate(tables: tuple[Records, Records, Records], index: int, neighbour: int,
             break
     for i in range(new, room):
         _place(landmarks[observations[links[i]].landmark], keyframe, observations[links[i]])
+
+
+@kernel
+def score(
+    tables: tuple[Records, Records, Records], index: int, loss: tuple[float, float]
+) -> tuple[float, float, float, float]:
+    """Of a keyframe's observations: the cost, the inliers' errors, the inliers and the outliers."""
+    keyframes, landmarks, observations = tables
+    keyframe, totals = keyframes[index], np.zeros(4)
+    link = keyframe.first_observation
+    while link != NONE:
+        seen = observations[link]
+        _score(totals, keyframe, landmarks[seen.landmark], seen, float(seen.sensor), *loss)
+        link = seen.next_of_keyframe
+    return totals[0], totals[1], totals[2], totals[3]
+
+
+@traced
+def _score(
+    totals: Memory,
+    keyframe: Record,
+    landmark: Record,
+    seen: Record,
+    sensor: Number,
+    huber: Number,
+    gate: Number,
+) -> None:
+    view = keyframe.calibration, sensor, keyframe.pose
+    length = factors.observation(*view, landmark.position, seen.measurement)[1] * seen.weight
+    scores = vector(robust_cost(length, huber, gate), *tally(length, gate, 1.0))
+    totals.write(totals.read(4) + scores)
 
 
 @traced

@@ -88,6 +88,7 @@ KEYFRAME_COPY = record(
     first_block="i4",
     holes="3i4",  # empty lanes in its blocks, for each sensor
     strain="f4",
+    certain="i4",  # it has so many observations that each can take its pose as known
     # What blocks read.
     rotation="(3,3)f4",
     position="3f4",
@@ -105,11 +106,8 @@ KEYFRAME_COPY = record(
 )
 
 
-def block_record(size: int, **more: str) -> np.dtype[np.void]:
-    """`LANES` observations from one keyframe, each with the last message that it sent.
-
-    That message is a `pull` and an `uncertainty` in measurement space, in sigmas.
-    """
+def block_record(size: int, **remembered: str) -> np.dtype[np.void]:
+    """`LANES` observations from one keyframe, and what each remembers of its last message."""
     return record(
         next="i4",
         sensor="f4",
@@ -119,13 +117,20 @@ def block_record(size: int, **more: str) -> np.dtype[np.void]:
         landmarks=f"{LANES}i4",  # addresses of copies
         weight=f"{LANES}f4",  # 0 in an empty lane
         measurement=f"({size},{LANES})f4",
-        pull=f"({size},{LANES})f4",
-        uncertainty=f"({size * (size + 1) // 2},{LANES})f4",
-        **more,
+        **remembered,
     )
 
 
-BLOCK2, BLOCK3 = block_record(2), block_record(3)  # monocular; stereo or RGB-D
+def message_fields(size: int, prefix: str = "") -> dict[str, str]:
+    """A message in measurement space, in sigmas."""
+    vector, packed = f"({size},{LANES})f4", f"({size * (size + 1) // 2},{LANES})f4"
+    return {f"{prefix}pull": vector, f"{prefix}uncertainty": packed}
+
+
+SIZES = 2, 3  # of a measurement: monocular; stereo or RGB-D
+BLOCK2, BLOCK3 = (block_record(size, **message_fields(size)) for size in SIZES)
+# The same bytes in a certain keyframe: where the message was made, and its share of full weight.
+CERTAIN_BLOCKS = [block_record(size, point=f"(3,{LANES})f4", trust=f"{LANES}f4") for size in SIZES]
 EDGE_ITEM = record(
     next="i4",
     tile="i4",

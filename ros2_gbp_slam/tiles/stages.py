@@ -28,6 +28,7 @@ def _draft(size: int) -> np.dtype[np.void]:
         length=f"{LANES}f4",
         error=vector,
         shift=vector,
+        pull=vector,
         spread=packed,
         certainty=packed,
     )
@@ -59,14 +60,20 @@ class Lanes:
 
 
 def stage(
-    formula: Callable[[Lanes], None], kinds: Iterable[np.dtype[np.void]] = (BLOCK2, BLOCK3)
+    formula: Callable[[Lanes], None],
+    kinds: Iterable[np.dtype[np.void]] = (BLOCK2, BLOCK3),
+    registers: int = 1,
 ) -> Callable[[Rows, Rows, Item, Item, Any], Any]:
-    """For kernels: run it on the batch that starts at a block, and return the next batch's."""
+    """For kernels: run it on the batch that starts at a block, and return the next batch's.
+
+    A formula that is one long chain with few live numbers runs faster on two `registers` at once.
+    """
+    width = min(registers * WIDTH, LANES)
     block2_at, block3_at = map(record_view, kinds)
 
     @traced
     def call(memory: Memory, scratch: Memory, lane: int, *records: Record) -> None:
-        part = Part(lane, WIDTH)
+        part = Part(lane, width)
         formula(Lanes(memory, scratch, part, *records[:-1], records[-1].narrowed(part)))
 
     def run(memory: Rows, scratch: Rows, settings: Item, of: Item, block: Any) -> Any:
@@ -79,7 +86,7 @@ def stage(
                     call(memory, scratch, lane, settings, of, three, draft3_at(scratch, row))
                 else:
                     call(memory, scratch, lane, settings, of, two, draft2_at(scratch, row))
-                lane += WIDTH
+                lane += width
             block, row = two.next, row + DRAFT_ROWS
         return block
 

@@ -120,18 +120,19 @@ def test_each_components_first_keyframe_and_a_monocular_scale_hold(sensor):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_growing_stereo_map_needs_no_rollback(seed):
-    slam = Slam()
-    for event in simulate_drive(50, seed, laps=0.25, features=200).events:
+@pytest.mark.parametrize("track_length", [3, 5])
+def test_a_growing_stereo_map_needs_no_rollback(seed, track_length):
+    slam, drive = Slam(), {"laps": 0.25, "features": 200, "track_length": track_length}
+    for event in simulate_drive(50, seed, **drive).events:
         slam.add(event)
         if isinstance(event, Observations):
             slam.step()
     assert slam.solver.rollbacks == 0
 
 
-def test_overshoot_is_stable_where_every_landmark_is_seen_once():
+def test_it_is_stable_where_every_landmark_is_seen_once():
     slam = Slam()
     for event in list(simulate_drive(2, features=200).events)[:3]:
         slam.add(event)
     graph = FactorGraph.from_bundle(slam.graph.to_bundle())
-    assert BeliefPropagation(graph, RESTLESS, Damping(overshoot=1.2)).run(25).accepted
+    assert BeliefPropagation(graph, RESTLESS).run(25).accepted

@@ -9,7 +9,7 @@ import numpy as np
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import cross, pack, vector
 from ros2_gbp_slam.graph import factors
-from ros2_gbp_slam.graph.losses import noise_inflation, robust_cost
+from ros2_gbp_slam.graph.losses import noise_inflation, robust_cost, tally
 from ros2_gbp_slam.simd.blocks import Blocks, traced_blocks, zero
 from ros2_gbp_slam.simd.jit import kernel
 from ros2_gbp_slam.simd.value import Number, maximum, minimum, select
@@ -100,8 +100,7 @@ def _residual(view: View, dial: Dials, lever: Number, measured: Number) -> tuple
     scale = weight * np.sqrt(trust) * z / dial.unit
     a, b, c, d = gains_of(factors.reprojection(*lens, vector(0, 0, z), measured, scale)[1])
     a, c = (select(seen, maximum(gain, LEAST_GAIN), 0.0) for gain in (a, c))
-    inlier = select(length < dial.gate, present, 0.0)
-    scores = robust_cost(length, dial.huber, dial.gate), length * inlier, inlier
+    scores = robust_cost(length, dial.huber, dial.gate), *tally(length, dial.gate, present)[:2]
     return rotation @ (slope.T @ (error * trust)), vector(a, b, c, d), seen, vector(*scores)
 
 
