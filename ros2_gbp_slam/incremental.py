@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +17,16 @@ from ros2_gbp_slam.gbp.propagation import BeliefPropagation, Damping
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.gauge import restore_gauge
-from ros2_gbp_slam.graph.resection import locate
+from ros2_gbp_slam.graph.resection import locate, score
 from ros2_gbp_slam.graph.restarts import other_starts
 from ros2_gbp_slam.graph.triangulation import retriangulate
 
 DAMPING = Damping(first=1e-4, least=3e-5)  # a located keyframe has little way to go
-ROUND, MOST_ROUNDS = 8, 10  # for one keyframe
+ROUND, MOST_ROUNDS = 12, 4  # for one keyframe
 STALLED = 1e-3  # a round's gain, as a share of the cost
 # A map of this many keyframes that is not under `stop_error` is also solved from other starts, each
 # time that it has grown by this factor, for this many iterations.
-YOUNG, GROWTH, TRIAL = range(3, 41), 1.5, 40
+YOUNG, GROWTH, TRIAL = range(3, 41), 1.5, 20
 CLEARLY_BETTER = 0.98
 
 
@@ -63,8 +64,14 @@ def adjust_incrementally(
     graph, stages, tell = FactorGraph(), [], progress or (lambda *_: None)
     gbp = BeliefPropagation(graph, config, DAMPING, hold_gauge=False)
     began, done, doubted = time.thread_time(), 0, 0
+    cost = Cost(0.0, 0.0, 0.0, 0.0, 0.0)
     for count in _grow(graph, bundle):
-        cost = _settle(gbp, target, config.loss)
+        if cost.mean_error < target:  # Only the new keyframe's errors are not known.
+            cost = Cost(*map(add, cost, score(graph.tables, count - 1, config.loss)), 0.0)
+            if cost.mean_error >= target:
+                cost = _settle(gbp, target, config.loss, cost)
+        else:
+            cost = _settle(gbp, target, config.loss)
         due = count >= min(GROWTH * doubted, len(bundle.poses))
         if cost.mean_error >= target and count in YOUNG and due and len(graph.observations):
             _take_best_start(gbp, count, robust)
@@ -91,6 +98,7 @@ def _grow(graph: FactorGraph, bundle: Bundle) -> Iterator[int]:
     columns = [getattr(bundle, name).take(order, axis=0) for name in names]
     graph.add_keyframes(np.arange(count), bundle.poses, bundle.calibrations)
     graph.add_landmarks(np.arange(len(bundle.points)), bundle.points)
+    graph.observations.reserve(len(order))
     starts = np.searchsorted(columns[0], np.arange(count + 1)).tolist()
     for k, (start, end) in enumerate(pairwise(starts)):
         graph.add_observations(*[column[start:end] for column in columns])
@@ -98,14 +106,17 @@ def _grow(graph: FactorGraph, bundle: Bundle) -> Iterator[int]:
         yield k + 1
 
 
-def _settle(gbp: BeliefPropagation, stop_error: float, loss: tuple[float, float]) -> Cost:
+def _settle(
+    gbp: BeliefPropagation, stop_error: float, loss: tuple[float, float], known: Cost | None = None
+) -> Cost:
     for _ in range(MOST_ROUNDS if stop_error else 1):
-        latest = gbp.run(ROUND, stop_error)
+        latest = gbp.run(ROUND, stop_error, before=known)
         if latest.cost.mean_error < stop_error or not gbp.busy:
             break
         stalled = latest.accepted and latest.gain <= latest.cost.share(STALLED)
         if stalled and not retriangulate(gbp.graph.tables, latest.landmarks, loss):
             break
+        known = None if stalled else latest.cost
     return latest.cost
 
 

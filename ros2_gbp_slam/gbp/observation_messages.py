@@ -32,12 +32,17 @@ class Linearised(NamedTuple):
     point: Number  # in the camera's frame
     weight: Number  # 0 in an empty lane and for a landmark behind the camera
     error: Number
+    for_point: Number  # Jacobians
     for_keyframe: Number
     for_landmark: Number
 
     @property
     def seen(self) -> Number:
         return select(self.weight > 0, 1.0, 0.0)
+
+    @property
+    def stiffness(self) -> Number:
+        return (self.for_point**2).sum()
 
     @property
     def length(self) -> Number:
@@ -108,10 +113,12 @@ def tell_landmarks(at: Lanes) -> None:
 def tell_keyframe(at: Lanes) -> None:
     """Add up `KEYFRAME_SUMS`, lane by lane."""
     view, length = look(at), at.draft.length
-    jacobian, pull = view.for_keyframe, at.draft.pull
-    at.add_to_totals(information(jacobian, unpack(at.draft.certainty)))
-    at.add_to_totals(pull @ column for column in jacobian.T)
-    at.add_to_totals((half**2).sum() for half in np.hsplit(jacobian, 2))
+    # By way of the point in the camera's frame, whose Jacobian is mostly zeros and ones.
+    lever = factors.reprojection_jacobians(np.eye(3), view.point, np.eye(3))[0]
+    on_point = unpack(np.array([*information(view.for_point, unpack(at.draft.certainty))]))
+    at.add_to_totals(information(lever, on_point))
+    at.add_to_totals(at.draft.pull @ view.for_point @ lever)
+    at.add_to_totals([view.stiffness, view.stiffness * (view.point @ view.point)])
     at.add_to_totals(tally(length, at.keyframe.gate, view.seen))
 
 
@@ -129,7 +136,7 @@ def add_to_landmarks(at: Lanes, view: Linearised, pull: Number, certainty: Numbe
     at.landmarks.add(
         information=[*information(view.for_landmark, certainty)],
         force=pull @ view.for_landmark,
-        damping=at.keyframe.damping * (view.for_keyframe[:, :3] ** 2).sum(),
+        damping=at.keyframe.damping * view.stiffness,
         nearness=at.keyframe.rotation[:, 2] * (view.seen * (1 / view.point[2])),
         views=view.seen,
     )
@@ -151,7 +158,7 @@ def linearise(at: Lanes, point: Number, weight: Number) -> Linearised:
     third = factors.third_row(calibration, at.block.sensor) if len(measurement) == 3 else None
     error, projection = factors.reprojection(calibration[:4], third, point, measurement, weight)
     jacobians = factors.reprojection_jacobians(projection, point, at.keyframe.rotation)
-    return Linearised(point, weight, error, *jacobians)
+    return Linearised(point, weight, error, projection, *jacobians)
 
 
 def _hear(

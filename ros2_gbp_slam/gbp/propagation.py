@@ -83,12 +83,21 @@ class BeliefPropagation:
         self._strain_limits = float(sleep**2), float((WAKE_OVER_SLEEP * sleep) ** 2)
         self._settings = settings_of(config, damping)
 
-    def run(self, iterations: int, stop_error: float = 0.0, seconds: float | None = None) -> Round:
-        """One round on the awake tiles, cut short by a mean error in sigmas or a time budget."""
+    def run(
+        self,
+        iterations: int,
+        stop_error: float = 0.0,
+        seconds: float | None = None,
+        before: Cost | None = None,
+    ) -> Round:
+        """One round on the awake tiles, cut short by a mean error in sigmas or a time budget.
+
+        A caller that knows the cost `before` spares the round one pass over the observations.
+        """
         work = prepare(self.arena, self._settings, self._first_damping)
         memory, keyframes, routes, stand_ins, settings, _ = work
         landmarks, began = self.graph.landmarks.rows, time.thread_time()
-        before, renewing, self._only_renew = Cost(*measure(work)), self._only_renew, False
+        before, renewing, self._only_renew = before or Cost(*measure(work)), self._only_renew, False
         if renewing:
             iterations = min(iterations, RENEWING_ITERATIONS)
         if seconds is not None:

@@ -73,14 +73,19 @@ class Table:
     def alive(self) -> Ints:
         return np.flatnonzero(self.rows["alive"])
 
+    def reserve(self, count: int) -> None:
+        """Move to a storage with room for that many rows in all."""
+        self._storage, used = np.empty(count, self.rows.dtype), len(self.rows)
+        if used:  # as bytes: NumPy copies records field by field
+            self._storage[:used].view(np.uint8)[:] = self.rows.view(np.uint8)
+        self.rows = self._storage[:used]
+
     def allocate(self, count: int) -> Ints:
         """Indices of `count` rows, whose every field the caller must set."""
         used, reused = len(self.rows), min(count, len(self._free))
         end = used + count - reused
         if end > len(self._storage):
-            self._storage = np.empty(max(end, int(used * GROWTH)), self.rows.dtype)
-            if used:  # as bytes: NumPy copies records field by field
-                self._storage[:used].view(np.uint8)[:] = self.rows.view(np.uint8)
+            self.reserve(max(end, int(used * GROWTH)))
         self.rows = self._storage[:end]
         indices = np.arange(used - reused, end)
         if reused:

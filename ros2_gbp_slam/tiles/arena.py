@@ -23,16 +23,16 @@ class Arena:
     ) -> None:
         self.graph, self.tile_rows = graph, tile_bytes // ROW_BYTES
         tiles = 1 + int(len(graph.observations) * ROWS_FOR_AN_OBSERVATION) // self.tile_rows
-        self.memory = self._allocate(tiles)
-        self._header()[0] = (self.tile_rows, FIRST_TILE, 0, 0, 0, 0, FIRST_TILE, class_rows)
+        self._allocate(tiles)
+        self._header[()] = (self.tile_rows, FIRST_TILE, 0, 0, 0, 0, FIRST_TILE, class_rows)
 
     def __len__(self) -> int:
         """The number of tiles that hold factors."""
-        return int(self._header()["tiles_in_use"][0])
+        return int(self._header["tiles_in_use"])
 
     @property
     def any_awake(self) -> bool:
-        return bool(self._header()["first_awake"][0])
+        return bool(self._header["first_awake"])
 
     def follow_graph(self) -> None:
         """Evict what was removed and place what was added. Their tiles wake."""
@@ -50,7 +50,7 @@ class Arena:
 
     def addresses(self) -> Ints:
         """Of every tile that has been opened."""
-        return np.arange(FIRST_TILE, self._header()["end"][0], self.tile_rows)
+        return np.arange(FIRST_TILE, self._header["end"], self.tile_rows)
 
     def headers(self) -> Records:
         """A view of those tiles' headers."""
@@ -63,18 +63,16 @@ class Arena:
         used: Ints = (self.tile_rows - (headers["back"] - headers["front"])) * ROW_BYTES
         return used
 
-    def _header(self) -> Records:
-        return np.ndarray(1, ARENA, self.memory)
-
     def _grow(self) -> None:
         old = self.memory
-        self.memory = self._allocate(1 + int(len(old) // self.tile_rows * GROWTH))
+        self._allocate(1 + int(len(old) // self.tile_rows * GROWTH))
         self.memory[: len(old)] = old
 
-    def _allocate(self, tiles: int) -> Rows:
+    def _allocate(self, tiles: int) -> None:
         """Rows that start on cache lines."""
         rows = FIRST_TILE + tiles * self.tile_rows
         if rows > MOST_ROWS:
             raise MemoryError(f"tiles are limited to {MOST_ROWS * ROW_BYTES >> 30} GiB in all")
         raw = np.empty((rows + 1) * ROW_BYTES, np.uint8)
-        return np.ndarray((rows, LANES), np.float32, raw, -raw.ctypes.data % ROW_BYTES)
+        self.memory: Rows = np.ndarray((rows, LANES), np.float32, raw, -raw.ctypes.data % ROW_BYTES)
+        self._header: Records = np.ndarray((), ARENA, self.memory)

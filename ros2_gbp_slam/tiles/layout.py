@@ -74,7 +74,7 @@ BELIEF_LANES = 12
 KEYFRAME_SUMS = {
     "information": "21f8",
     "force": "6f8",
-    "stiffness": "2f8",  # traces of J^T J, for translation and rotation: the scale of damping
+    "stiffness": "2f8",  # about the traces of J^T J for translation and rotation: damping's scale
     "error": "f8",  # of the inliers
     "inliers": "f8",
     "outliers": "f8",
