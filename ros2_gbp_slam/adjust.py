@@ -29,7 +29,7 @@ CONVERGED, SORTED_OUT = 2e-5, 1e-2  # a round's gain, as a share of the cost
 TOLERANCE = 1e-4  # of CGNR
 STEPS_AT_A_GATE, STEPS_BETWEEN_RESCUES, MOST_STEPS = 3, 30, 300
 GATE_OVER_MEDIAN = 4.0
-COLD_START = Damping(2.5e-4, 0.3)  # bolder than suits a map that grows
+COLD_START = Damping(2.5e-4, 0.3, strides=(0.5, 1.5))  # bolder than suits a map that grows
 # No tile sleeps, so few and large ones are best: they exchange the least.
 ROBUST = Config(sleep_threshold=0.0, tile_bytes=2 << 20)
 HUBER_ONLY = replace(ROBUST, outlier_gate=NO_GATE)

@@ -17,11 +17,12 @@ from ros2_gbp_slam.gbp.propagation import BeliefPropagation, Damping
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.gauge import restore_gauge
-from ros2_gbp_slam.graph.resection import locate, score
+from ros2_gbp_slam.graph.resection import locate
 from ros2_gbp_slam.graph.restarts import other_starts
 from ros2_gbp_slam.graph.triangulation import retriangulate
 
-DAMPING = Damping(first=1e-4, least=3e-5)  # a located keyframe has little way to go
+# A located keyframe has little way to go, and what is left of the error is in slow bends.
+DAMPING = Damping(first=1e-4, least=3e-5, strides=(0.5, 2.0))
 ROUND, MOST_ROUNDS = 12, 4  # for one keyframe
 STALLED = 1e-3  # a round's gain, as a share of the cost
 # A map of this many keyframes that is not under `stop_error` is also solved from other starts, each
@@ -50,7 +51,7 @@ def adjust_incrementally(
     progress: Callable[[int, float], None] | None = None,
     solver: str = "hybrid",
 ) -> GrownAdjustment:
-    """After each keyframe, run a round; or until the mean error is under `stop_error` or stalls.
+    """After each keyframe, run a round; or run while the mean error is over `stop_error` and falls.
 
     A keyframe starts at the pose of the one before, and its new landmarks 1 m away. The bundle's
     own estimates only set the result's frame and size. Unless the last keyframe reaches
@@ -64,18 +65,15 @@ def adjust_incrementally(
     graph, stages, tell = FactorGraph(), [], progress or (lambda *_: None)
     gbp = BeliefPropagation(graph, config, DAMPING, hold_gauge=False)
     began, done, doubted = time.thread_time(), 0, 0
-    cost = Cost(0.0, 0.0, 0.0, 0.0, 0.0)
-    for count in _grow(graph, bundle):
-        if cost.mean_error < target:  # Only the new keyframe's errors are not known.
-            cost = Cost(*map(add, cost, score(graph.tables, count - 1, config.loss)), 0.0)
-            if cost.mean_error >= target:
-                cost = _settle(gbp, target, config.loss, cost)
-        else:
-            cost = _settle(gbp, target, config.loss)
+    cost, loss = Cost(0.0, 0.0, 0.0, 0.0, 0.0), config.loss
+    for count, scores in enumerate(_grow(graph, bundle, loss), 1):
+        # A cost that was under the target is still true of the older keyframes.
+        known = Cost(*map(add, cost, scores), 0.0) if cost.mean_error < target else None
+        cost = known if known and known.mean_error < target else _settle(gbp, target, loss, known)
         due = count >= min(GROWTH * doubted, len(bundle.poses))
         if cost.mean_error >= target and count in YOUNG and due and len(graph.observations):
             _take_best_start(gbp, count, robust)
-            cost, doubted = _settle(gbp, target, config.loss), count
+            cost, doubted = _settle(gbp, target, loss), count
         now = time.thread_time()
         stages.append(Stage(now - began, gbp.iterations - done, cost.mean_error))
         began, done = now, gbp.iterations
@@ -91,8 +89,10 @@ def adjust_incrementally(
     )
 
 
-def _grow(graph: FactorGraph, bundle: Bundle) -> Iterator[int]:
-    """Add the bundle to an empty graph. After each keyframe, yields how many there are."""
+def _grow(
+    graph: FactorGraph, bundle: Bundle, loss: tuple[float, float]
+) -> Iterator[tuple[float, ...]]:
+    """Add the bundle to an empty graph. After each keyframe, yields what `locate` returns."""
     count, order = len(bundle.poses), np.argsort(bundle.keyframes, kind="stable")
     names = "keyframes", "landmarks", "measurements", "sensors", "weights"
     columns = [getattr(bundle, name).take(order, axis=0) for name in names]
@@ -102,8 +102,7 @@ def _grow(graph: FactorGraph, bundle: Bundle) -> Iterator[int]:
     starts = np.searchsorted(columns[0], np.arange(count + 1)).tolist()
     for k, (start, end) in enumerate(pairwise(starts)):
         graph.add_observations(*[column[start:end] for column in columns])
-        locate(graph.tables, k, max(k - 1, 0), end - start)
-        yield k + 1
+        yield locate(graph.tables, k, max(k - 1, 0), end - start, loss)
 
 
 def _settle(

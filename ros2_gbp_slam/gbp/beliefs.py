@@ -62,6 +62,8 @@ def update_keyframe(
         if tile_at(memory, copy.tile).awake:
             damping = max(damping, copy.damping)
         address = copy.next
+    if not (belief.information[0] or belief.stiffness[1]):  # Nothing has been sent to it.
+        return
     _solve(belief, keyframe_at(memory, first_copy), settings, damping, 1.0 * free, 1.0 * move)
     gated_error = belief.error + belief.outliers * keyframe_at(memory, first_copy).gate
     gate = GATE_SPREAD * gated_error / max(belief.inliers + belief.outliers, 1.0)
@@ -117,21 +119,22 @@ def _solve(
     precision = unpack(belief.information) + np.diag(prior)
     covariance = invert(precision, prior) * free
     step = covariance @ belief.force * move
+    step = _extrapolated(step, copy.step, precision, settings.strides)
     squared_angle = step**2 @ np.repeat(belief.stiffness, 3) / (belief.stiffness[1] + LEAST_PRIOR)
     step = step / maximum(np.sqrt(squared_angle) / LONGEST_STEP, 1.0)
-    step = step * _stride(step, copy.step, precision, settings.strides)
     belief.pose, belief.step = se3.retract(copy.pose, step), step
     belief.precision, belief.covariance = pack(precision), pack(covariance)
 
 
-def _stride(step: Number, last: Number, precision: Number, limits: Number) -> Number:
-    """Aitken's factor: the sum of a series of steps, each this share of the one before.
+def _extrapolated(step: Number, last: Number, precision: Number, strides: Number) -> Number:
+    """Aitken's method: what repeats a share of the last step is taken for a geometric series.
 
     Neighbours each correct an error that they share, so on short tracks they could swing apart.
     """
     weighted = precision @ last
     share = (step @ weighted) / (last @ weighted + 1e-30)
-    return maximum(1 / maximum(1 - share, 1 / limits[1]), limits[0])
+    stride = maximum(1 / maximum(1 - share, 1 / strides[1]), strides[0])
+    return step + last * (share * (stride - 1))
 
 
 @traced

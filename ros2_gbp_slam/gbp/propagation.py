@@ -14,6 +14,7 @@ from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.gbp import estimates
 from ros2_gbp_slam.gbp.cost import Cost, measure
 from ros2_gbp_slam.gbp.sleep import settle
+from ros2_gbp_slam.gbp.supersteps import move_keyframes
 from ros2_gbp_slam.gbp.threads import run_iterations
 from ros2_gbp_slam.gbp.work import SETTINGS, prepare
 from ros2_gbp_slam.geometry.matrices import Floats, Ints, unpack
@@ -41,7 +42,7 @@ class Damping(NamedTuple):
     first: float = 1e-3  # for a new keyframe, and the landmarks that it sees
     decay: float = 0.5
     least: float = 8e-6
-    strides: tuple[float, float] = (0.5, 1.2)  # of a keyframe's step, see `beliefs._stride`
+    strides: tuple[float, float] = (0.5, 1.0)  # the limits in `beliefs._extrapolated`
 
 
 def settings_of(config: Config, damping: Damping) -> Records:
@@ -79,6 +80,7 @@ class BeliefPropagation:
         self.iterations = self.rollbacks = self._stalled = 0
         self._damping, self._caution, self._rise = damping, 1.0, 0.0
         self._hold_gauge, self._newest_solved, self._only_renew = hold_gauge, -1, False
+        self._cut_short = False  # The last round left the keyframes' step to the next.
         sleep, self._keyframe_count = config.sleep_threshold, len(graph.keyframes)
         self._strain_limits = float(sleep**2), float((WAKE_OVER_SLEEP * sleep) ** 2)
         self._settings = settings_of(config, damping)
@@ -96,7 +98,7 @@ class BeliefPropagation:
         """
         work = prepare(self.arena, self._settings, self._first_damping)
         memory, keyframes, routes, stand_ins, settings, _ = work
-        landmarks, began = self.graph.landmarks.rows, time.thread_time()
+        landmarks, began = self.graph.landmarks.rows, 0.0 if seconds is None else time.thread_time()
         before, renewing, self._only_renew = before or Cost(*measure(work)), self._only_renew, False
         if renewing:
             iterations = min(iterations, RENEWING_ITERATIONS)
@@ -105,8 +107,11 @@ class BeliefPropagation:
             iterations = min(iterations, max(1, int(seconds / (iteration_seconds + 1e-9)) - 1))
         floating = len(routes.tiles) == len(self.arena) and not self.graph.partial_priors
         settings["pin_firsts"] = not floating
+        if self._cut_short:
+            move_keyframes(work)
         done = self.executor(work, iterations, float(stop_error))
         after = Cost(*measure(work))
+        self._cut_short = done > 0 and after.mean_error < stop_error
         self.iterations += done
         gain = before.awake - after.awake + before.sleeping - after.sleeping
         rise = self._rise - gain / before.share(TOLERATED_RISE)  # A share: the awake part varies.
@@ -176,6 +181,7 @@ class BeliefPropagation:
     def _restart(self, keyframes: Ints) -> None:
         memory, rows = self.arena.memory, self.graph.keyframes.rows
         estimates.restart(memory, rows, keyframes, self._first_damping)
+        self._cut_short = False
 
     def _set_caution(self, caution: float) -> None:
         self._caution = caution

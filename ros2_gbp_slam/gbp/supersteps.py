@@ -72,6 +72,11 @@ def iterate(
     return count, False
 
 
+def move_keyframes(work: Work) -> None:
+    """Take the step that they did not when `iterate` reached its mean error."""
+    iterate(work, (KEYFRAME_BELIEFS, len(SUPERSTEPS)), (0, len(work.routes.tiles)), 1, 0.0)
+
+
 @inline
 def is_under(errors: Floats, mean_error: float) -> bool:
     excess = 0.0

@@ -7,6 +7,7 @@ import pytest
 import reference
 
 from ros2_gbp_slam.config import Config
+from ros2_gbp_slam.gbp.estimates import CERTAIN_FROM
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation, Damping
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import WORLD, Sensor
@@ -47,6 +48,39 @@ def test_means_equal_a_dense_solve(sensors):
     edges = reference.noisy_edges(truth.poses, [(0, 4), (2, 1)], 0.002)
     ours = solved(replace(start, edges=edges), 200).graph.to_bundle()
     assert_same_map(ours, reference.dense_solve(replace(truth, edges=edges))[0], 1e-4)
+
+
+@pytest.mark.parametrize("sensors", [Sensor.MONOCULAR, list(Sensor)], ids=["MONOCULAR", "all"])
+def test_means_equal_a_dense_solve_as_keyframes_become_certain_and_cease_to_be(sensors):
+    start, truth = reference.problem(sensors, landmarks=120)
+    edges = reference.noisy_edges(truth.poses, [(0, 4), (2, 1)], 0.002)
+    gbp = solved(replace(start, edges=edges), 100)
+    assert np.bincount(start.keyframes).min() >= CERTAIN_FROM
+    expected = reference.dense_solve(replace(truth, edges=edges))[0]
+    assert_same_map(gbp.graph.to_bundle(), expected, 1e-4)
+
+    lost = np.flatnonzero(
+        (start.keyframes == 2) & (np.bincount(start.landmarks) > 2)[start.landmarks]
+    )
+    lost = lost[: np.sum(start.keyframes == 2) - CERTAIN_FROM + 1]
+    gbp.graph.remove_observations(lost)
+    assert len(gbp.graph.observations_from([2])) < CERTAIN_FROM
+    for _ in range(100):
+        gbp.run(20)
+    rest = observed_only(expected, np.setdiff1d(np.arange(len(start.keyframes)), lost))
+    assert gbp.rollbacks == 0
+    assert_same_map(gbp.graph.to_bundle(), reference.dense_solve(rest)[0], 1e-4)
+
+
+def test_a_certain_keyframes_covariance_is_true_beside_a_pinned_one():
+    start, truth = reference.problem(Sensor.STEREO, keyframes=2, landmarks=80)
+    start = replace(start, edges=reference.noisy_edges(truth.poses, [(WORLD, 0)], 1e-6))
+    assert np.bincount(start.keyframes).min() >= CERTAIN_FROM
+    ours, true = (
+        solved(start, 10, damping=UNDAMPED).covariance(1),
+        reference.dense_solve(start)[1][1],
+    )
+    assert np.sqrt(ours.diagonal()) == pytest.approx(np.sqrt(true.diagonal()), 0.05)
 
 
 def test_means_equal_a_dense_solve_on_a_pose_graph_with_loops():

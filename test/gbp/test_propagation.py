@@ -14,7 +14,7 @@ from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import Sensor
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.simulation.scene import simulate_bundle
-from ros2_gbp_slam.tiles.layout import BLOCK3
+from ros2_gbp_slam.tiles.layout import BLOCK3, KEYFRAME_COPY
 
 RESTLESS = Config(sleep_threshold=0.0, outlier_gate=1e12)
 
@@ -44,14 +44,19 @@ def test_a_cost_is_reported_truly():
     assert latest.gain == pytest.approx(reference.cost(start) - cost, 1e-4)
 
 
-@pytest.mark.parametrize("poison", [np.nan, 1e30])
-def test_the_guard_keeps_broken_messages_out_of_the_map_and_recovers(poison):
-    start = reference.problem(Sensor.STEREO)[0]
+@pytest.mark.parametrize(("poison", "landmarks"), [(np.nan, 30), (1e30, 30), (np.nan, 120)])
+def test_the_guard_keeps_broken_messages_out_of_the_map_and_recovers(poison, landmarks):
+    start = reference.problem(Sensor.STEREO, landmarks=landmarks)[0]
     gbp = BeliefPropagation(FactorGraph.from_bundle(start), RESTLESS)
     gbp.run(2)
     before = gbp.graph.to_bundle()
     for slot in gbp.graph.observations.rows["slot"]:
-        item(gbp.arena, slot // LANES, BLOCK3)["pull"] = poison
+        block = item(gbp.arena, slot // LANES, BLOCK3)
+        keyframe = item(gbp.arena, block["keyframe"], KEYFRAME_COPY)
+        if keyframe["certain"]:  # Its blocks keep no message from one iteration to the next.
+            keyframe["step"] = poison
+        else:
+            block["pull"] = poison
     assert not gbp.run(5).accepted and gbp.rollbacks == 1
     after = gbp.graph.to_bundle()
     assert (after.poses == before.poses).all() and (after.points == before.points).all()

@@ -30,6 +30,17 @@ def test_each_keyframe_takes_a_few_iterations_whatever_the_order_of_the_observat
     assert result.iterations == sum(stage.iterations for stage in result.stages) < 3 * 15
 
 
+@pytest.mark.parametrize("stop_error", [1.5, 4.0])
+def test_each_stage_reports_the_true_error_with_or_without_a_round(stop_error):
+    start, _ = simulate_bundle(keyframes=12, landmarks=400)
+    stages = adjust_incrementally(start, stop_error).stages
+    assert stop_error < 2 or sum(stage.iterations == 0 for stage in stages) > 3
+    for count in range(2, 13):
+        result = adjust_incrementally(only(start, start.keyframes < count), stop_error)
+        true = result.bundle.reprojection_errors().mean()
+        assert stages[count - 1].mean_error == pytest.approx(true, 1e-3)
+
+
 def test_wrong_associations_are_found():
     start, truth = simulate_bundle(keyframes=15, landmarks=600, wrong_share=0.05)
     result, wrong = adjust_incrementally(start, robust=True), truth.reprojection_errors() > 20
