@@ -36,14 +36,20 @@ def make_cloud(make: Make, header: Any, columns: Mapping[str, NDArray[Any]]) -> 
     """Build an unordered cloud with one field for each column, aligned and little-endian."""
     layout = [(name, column.dtype.newbyteorder("<")) for name, column in columns.items()]
     points = np.zeros(len(next(iter(columns.values()))), np.dtype(layout, align=True))
-    placed: Any = points.dtype.fields
-    fields = []
     for name, column in columns.items():
         points[name] = column
-        offset, datatype = placed[name][1], _CODES[column.dtype]
-        fields.append(
-            make("sensor_msgs/msg/PointField", name=name, offset=offset, datatype=datatype, count=1)
-        )
+    return cloud_of_records(make, header, points)
+
+
+def cloud_of_records(make: Make, header: Any, points: NDArray[Any]) -> Any:
+    """Likewise, from records that are laid out as they are to be sent."""
+    placed: Any = points.dtype.fields
+    fields = [
+        make("sensor_msgs/msg/PointField", name=name, offset=at, datatype=_CODES[kind], count=1)
+        for name, (kind, at) in placed.items()
+    ]
+    data = array.array("B")  # rclpy copies any other type byte by byte.
+    data.frombytes(points.view(np.uint8).data)
     return make(
         "sensor_msgs/msg/PointCloud2",
         header=header,
@@ -53,7 +59,7 @@ def make_cloud(make: Make, header: Any, columns: Mapping[str, NDArray[Any]]) -> 
         is_bigendian=False,
         point_step=points.itemsize,
         row_step=points.nbytes,
-        data=array.array("B", points.tobytes()),  # rclpy copies any other type byte by byte.
+        data=data,
         is_dense=True,
     )
 

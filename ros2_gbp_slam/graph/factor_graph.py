@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -186,21 +187,23 @@ class FactorGraph:
     def excerpt(
         self, kept_keyframes: Ints, kept_landmarks: Ints, kept: Ints, kept_edges: Ints
     ) -> Bundle:
-        """A copy of these rows, in this order. They must include the factors' variables."""
+        """A copy of these rows, in this order. They must include the factors' variables.
+
+        Observations keep the graph's own number types, at under half the size of 64-bit ones.
+        """
         (keyframes, landmarks, observations), edges = self.tables, self.edges.rows[kept_edges]
         keyframe_rank = np.full(len(keyframes) + 1, WORLD)
         landmark_rank = np.empty(len(landmarks), np.int64)
         keyframe_rank[kept_keyframes] = np.arange(len(kept_keyframes))
         landmark_rank[kept_landmarks] = np.arange(len(kept_landmarks))
+        names = "keyframe", "landmark", "measurement", "sensor", "weight"
+        columns: Any = tuple(np.empty(len(kept), OBSERVATION[name]) for name in names)
+        links.copy_observations(observations, _ints(kept), keyframe_rank, landmark_rank, columns)
         return Bundle(
             keyframes["calibration"][kept_keyframes],
             keyframes["pose"][kept_keyframes],
-            landmarks["position"][kept_landmarks],
-            keyframe_rank[observations["keyframe"][kept]],
-            landmark_rank[observations["landmark"][kept]],
-            _floats(observations["measurement"][kept]),
-            _ints(observations["sensor"][kept]),
-            _floats(observations["weight"][kept]),
+            links.copy_positions(landmarks, _ints(kept_landmarks)),
+            *columns,
             Edges(
                 keyframe_rank[edges["pair"]],
                 _floats(edges["measurement"]),

@@ -1,4 +1,6 @@
-"""Kernels that fill the graph's records and keep its chains of observations true."""
+"""Kernels that fill and copy the graph's records, and keep its chains of observations true."""
+
+from typing import Any
 
 import numpy as np
 
@@ -64,6 +66,29 @@ def link_observations(
             keyframe.unplaced, touched[count] = True, seen_from[i]
             count += 1
     return touched[:count]
+
+
+@kernel
+def copy_positions(landmarks: Records, indices: Ints) -> Floats:
+    points = np.empty((len(indices), 3))
+    for i, index in enumerate(indices):
+        for k in range(3):
+            points[i, k] = landmarks[index].position[k]
+    return points
+
+
+@kernel
+def copy_observations(
+    observations: Records, indices: Ints, keyframe_ranks: Ints, landmark_ranks: Ints, out: Any
+) -> None:
+    """Into `Bundle`'s columns, with the variables renumbered."""
+    keyframes, landmarks, measurements, sensors, weights = out
+    for i, index in enumerate(indices):
+        seen = observations[index]
+        keyframes[i], landmarks[i] = keyframe_ranks[seen.keyframe], landmark_ranks[seen.landmark]
+        for k in range(3):
+            measurements[i, k] = seen.measurement[k]
+        sensors[i], weights[i] = seen.sensor, seen.weight
 
 
 @kernel

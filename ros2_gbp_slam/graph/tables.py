@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ros2_gbp_slam.geometry.matrices import Ints
+from ros2_gbp_slam.graph.memory import move
 
 Records = NDArray[Any]
 Row = Any  # one of them in a kernel, where its fields are attributes
@@ -74,10 +75,10 @@ class Table:
         return np.flatnonzero(self.rows["alive"])
 
     def reserve(self, count: int) -> None:
-        """Move to a storage with room for that many rows in all."""
+        """Move to a storage with room for that many rows in all. Views of the old one are void."""
         self._storage, used = np.empty(count, self.rows.dtype), len(self.rows)
         if used:  # as bytes: NumPy copies records field by field
-            self._storage[:used].view(np.uint8)[:] = self.rows.view(np.uint8)
+            move(self.rows.view(np.uint8), self._storage.view(np.uint8))
         self.rows = self._storage[:used]
 
     def allocate(self, count: int) -> Ints:

@@ -11,6 +11,7 @@ from ros2_gbp_slam.graph.bundle import Edges
 from ros2_gbp_slam.graph.events import Loop, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import relative_pose
+from ros2_gbp_slam.graph.memory import release_heap
 from ros2_gbp_slam.graph.saved import BELIEVED, REJECTED, WAITING
 from ros2_gbp_slam.loops.correction import Correction, correct, refine
 from ros2_gbp_slam.loops.landing import Members, move_map
@@ -114,6 +115,7 @@ class LoopCloser:
         job, self._job = self._job, None
         correction = job.result.result()
         self.solves += 1
+        self._worker.submit(release_heap)
         if not (np.isfinite(correction.poses).all() and np.isfinite(correction.points).all()):
             self._notices.append("a solve failed numerically: the map stays as it was")
             self._doubted = (job.candidates or self._doubted)[-MOST_DOUBTED:]

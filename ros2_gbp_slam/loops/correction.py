@@ -13,6 +13,8 @@ from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.graph.factors import WORLD
 from ros2_gbp_slam.graph.priors import gauge_edges
 from ros2_gbp_slam.loops.covisibility import covisibility_edges
+from ros2_gbp_slam.simd.jit import kernel
+from ros2_gbp_slam.simd.trace import Memory, traced
 from ros2_gbp_slam.solvers.bundle.batch import solve_bundle
 from ros2_gbp_slam.solvers.pose_graph import PoseGraph, solve_pose_graph
 
@@ -48,9 +50,23 @@ def correct(bundle: Bundle, order: Ints, loops: Mask, live: Mask, config: Config
     anchors = np.full(len(bundle.points), len(poses))
     anchors[bundle.landmarks] = bundle.keyframes
     moves = np.vstack([se3.compose(poses, se3.inverse(bundle.poses)), se3.IDENTITY])
-    points = se3.transform_points(moves[anchors], bundle.points)
+    points = carried(bundle.points, moves, anchors)
     bent = replace(bundle, poses=poses, points=points, edges=bundle.edges[~rejected])
     return replace(refine(bent, config), rejected=rejected)
+
+
+@kernel
+def carried(points: Floats, moves: Floats, anchors: Ints) -> Floats:
+    """Each point, after its anchor's move. NumPy would need ten times their memory."""
+    result = np.empty_like(points)
+    for i, anchor in enumerate(anchors):
+        _carry(points, moves, i, anchor, result)
+    return result
+
+
+@traced
+def _carry(points: Memory, moves: Memory, i: int, anchor: int, result: Memory) -> None:
+    result.write(se3.transform_points(moves.read(7, anchor), points.read(3, i)), i)
 
 
 def _bridges(poses: Floats, order: Ints, pairs: Ints) -> Edges:

@@ -4,15 +4,19 @@ These edges never enter the live graph, where they would count the observations 
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints, invert, mirrored
 from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.graph.losses import noise_inflation
+from ros2_gbp_slam.graph.tables import NONE
 from ros2_gbp_slam.simd.jit import kernel
 from ros2_gbp_slam.simd.trace import Memory, traced
 from ros2_gbp_slam.simd.value import Number, select
+
+Indices = NDArray[np.int32]
 
 LEAST_SHARED = 6
 DEPTH_PRIOR = 1e-6  # of a landmark's information: holds the scale of a monocular pair loosely
@@ -23,23 +27,17 @@ DRIFT = 0.02, 0.002
 
 def covisibility_edges(bundle: Bundle, loss: tuple[float, float]) -> Edges:
     """Each landmark ties every keyframe that sees it to the one before that saw it."""
-    order = np.lexsort((bundle.keyframes, bundle.landmarks))
-    links = np.column_stack([order[:-1], order[1:]])
-    (first, second), landmarks = bundle.keyframes[links].T, bundle.landmarks[links]
-    kept = (landmarks[:, 0] == landmarks[:, 1]) & (first != second)
-    keys, edge_of_link = np.unique((first * len(bundle.poses) + second)[kept], return_inverse=True)
-    sums = np.zeros((len(keys), 7, 7))
-    variables = bundle.calibrations, bundle.poses, bundle.points
-    columns = (
-        bundle.keyframes,
-        bundle.landmarks,
-        bundle.measurements,
-        bundle.sensors,
-        bundle.weights,
+    order = np.argsort(bundle.keyframes, kind="stable")
+    sizes = len(bundle.poses), len(bundle.points)
+    pairs, earlier, edges = _link(bundle.keyframes, bundle.landmarks, order, *sizes)
+    sums, variables = (
+        np.zeros((len(pairs), 7, 7)),
+        (bundle.calibrations, bundle.poses, bundle.points),
     )
-    _add_two_view_systems(variables, columns, links[kept], edge_of_link, loss, sums)
+    ends, measured = (bundle.keyframes, bundle.landmarks), (bundle.measurements, bundle.sensors)
+    _add_two_view_systems(variables, (*ends, *measured, bundle.weights), earlier, edges, loss, sums)
     strong = sums[:, 6, 6] >= LEAST_SHARED
-    pairs, sums = np.column_stack(np.divmod(keys[strong], len(bundle.poses))), sums[strong]
+    pairs, sums = pairs[strong], sums[strong]
     stiffened = sums[:, :6, :6] * (1 + 1e-9 * np.eye(6))
     covariances = np.linalg.inv(stiffened)
     present = se3.between(*bundle.poses[pairs.T])
@@ -51,22 +49,44 @@ def covisibility_edges(bundle: Bundle, loss: tuple[float, float]) -> Edges:
 
 
 @kernel
+def _link(
+    keyframes: Ints, landmarks: Ints, order: Ints, keyframe_count: int, landmark_count: int
+) -> tuple[Ints, Indices, Indices]:
+    """The pairs; and for each observation, its landmark's one before and their pair, or `NONE`."""
+    earlier, edges = np.empty(len(order), np.int32), np.full(len(order), NONE, np.int32)
+    latest, edge_from = np.full(landmark_count, NONE, np.int32), np.full(keyframe_count, NONE)
+    ends = [0][:0]
+    for i in order:
+        earlier[i], latest[landmarks[i]] = latest[landmarks[i]], i
+        first, second = keyframes[earlier[i]], keyframes[i]
+        if earlier[i] != NONE and first != second:
+            if edge_from[first] == NONE or ends[2 * edge_from[first] + 1] != second:
+                edge_from[first] = len(ends) // 2
+                ends.append(first)
+                ends.append(second)
+            edges[i] = edge_from[first]
+    return np.array(ends).reshape(-1, 2), earlier, edges
+
+
+@kernel
 def _add_two_view_systems(
     variables: tuple[Floats, Floats, Floats],
     columns: tuple[Ints, Ints, Floats, Ints, Floats],
-    links: Ints,
-    edge_of_link: Ints,
+    earlier: Indices,
+    edges: Indices,
     loss: tuple[float, float],
     sums: Floats,
 ) -> None:
     calibrations, poses, points = variables
     keyframes, landmarks, measurements, sensors, weights = columns
     rows = np.empty((2, 3, 10))
-    for link, edge in enumerate(edge_of_link):
+    for later, edge in enumerate(edges):
+        if edge == NONE:
+            continue
         for end in range(2):
-            i = links[link, end]
+            i = later if end else earlier[later]
             view = calibrations[keyframes[i]], float(sensors[i]), poses[keyframes[i]]
-            seen = points[landmarks[i]], measurements[i], weights[i]
+            seen = points[landmarks[i]], measurements[i], np.float64(weights[i])
             _linearise(rows[end], *view, *seen, *loss)
         _add_link(sums[edge], rows)
 

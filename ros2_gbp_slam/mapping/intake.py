@@ -1,7 +1,6 @@
 """From a front end's events to variables and factors."""
 
 from collections.abc import Callable
-from itertools import repeat
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from ros2_gbp_slam.graph.events import Keyframe, Observations, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import WORLD, Sensor, calibration
 from ros2_gbp_slam.graph.links import observations_of
+from ros2_gbp_slam.mapping.id_index import UNKNOWN, IdIndex
 
 MOST_KEYFRAMES = 1_000_000
 MOST_OBSERVATIONS = 30_000_000
@@ -28,7 +28,7 @@ class Intake:
     def __init__(self, graph: FactorGraph, config: Config) -> None:
         self._graph, self._config = graph, config
         self._keyframes: dict[int, int] = {}  # by stamp, in order
-        self._landmarks: dict[int, int] = {}
+        self._landmarks = IdIndex()
         self._odometry: dict[int, Floats] = {}
         self._typical_depth = config.initial_depth
         self._loaded_stamp: int | None = None  # the latest in a map that was loaded
@@ -42,7 +42,7 @@ class Intake:
         """Take up a graph that was filled from a saved map."""
         stamps, ids = self._graph.keyframes.rows["stamp"].tolist(), self._graph.landmarks.rows["id"]
         self._keyframes = dict(zip(stamps, range(len(stamps)), strict=True))
-        self._landmarks = dict(zip(ids.tolist(), range(len(ids)), strict=True))
+        self._landmarks.assign(ids, np.arange(len(ids)))
         self._odometry = dict(zip(stamps, odometry, strict=True))
         self._loaded_stamp, self._unproven = self.latest_stamp, len(ids)
 
@@ -72,7 +72,7 @@ class Intake:
 
     def landmarks(self, ids: Ints) -> Ints:
         """Their indices in the graph."""
-        indices = self._find_landmarks(ids)
+        indices = self._landmarks.find(ids)
         if (indices < 0).any():
             raise InputError(f"unknown landmark {ids[indices < 0][0]}")
         return indices
@@ -99,7 +99,7 @@ class Intake:
     def add_observations(self, event: Observations, camera: Camera) -> tuple[Ints, Ints]:
         """Returns the indices of the landmarks that were known, and of those that were new."""
         graph, keyframe = self._graph, self.keyframe(event.stamp)
-        landmarks = self._find_landmarks(event.ids)
+        landmarks = self._landmarks.find(event.ids)
         depth_gain = self._config.pixel_sigma / self._config.depth_sigma
         sensors, third, depth = _third_numbers(event, camera, depth_gain)
         self._check_fit(event, keyframe, landmarks)
@@ -114,7 +114,7 @@ class Intake:
             created = graph.add_landmarks(
                 ids, se3.transform_points(row["pose"], points[new[first]])
             )
-            self._landmarks.update(zip(ids.tolist(), created.tolist(), strict=True))
+            self._landmarks.assign(ids, created)
             landmarks[new] = created[inverse]
         count = len(landmarks)
         sigma = np.full(count, self._config.pixel_sigma) if event.sigma is None else event.sigma
@@ -141,8 +141,7 @@ class Intake:
         """Returns their indices."""
         indices = self.landmarks(ids)
         self._graph.remove_landmarks(indices)
-        for each in set(ids.tolist()):
-            del self._landmarks[each]
+        self._landmarks.assign(ids, np.full(len(ids), UNKNOWN))
         return indices
 
     def merge_landmarks(self, kept: Ints, dropped: Ints) -> Ints:
@@ -177,10 +176,6 @@ class Intake:
             old["keyframe"], old["landmark"], revised * units, old["sensor"], old["weight"]
         )
         graph.remove_observations(rows)
-
-    def _find_landmarks(self, ids: Ints) -> Ints:
-        """-1 for those that are unknown."""
-        return np.fromiter(map(self._landmarks.get, ids.tolist(), repeat(-1)), np.int64, len(ids))
 
     def _check_fit(self, event: Observations, keyframe: int, landmarks: Ints) -> None:
         graph = self._graph

@@ -21,7 +21,9 @@ class Pages:
         self._stale: set[int] = set()
 
     def mark(self, indices: Ints) -> None:
-        self._stale.update(np.bincount(indices // PAGE).nonzero()[0].tolist())
+        pages = indices // PAGE
+        first = pages.min(initial=len(self._pages))
+        self._stale.update((np.bincount(pages - first).nonzero()[0] + first).tolist())
 
     def mark_all(self) -> None:
         self._stale.update(range(-(-len(self._table.rows) // PAGE)))
@@ -49,15 +51,6 @@ class FrozenTable:
         for column in columns:
             column.flags.writeable = False
         return columns
-
-    def sample(self, most: int) -> Records:
-        """Living records, evenly spread. The time it takes follows `most`, not the table's size."""
-        size = self.dtype.itemsize
-        stride = max(sum(map(len, self.pages)) // size // most, 1)
-        parts = [np.frombuffer(page, f"V{size}")[::stride] for page in (b"", *self.pages)]
-        rows = np.concatenate(parts)
-        alive = np.flatnonzero(rows.view(self.dtype)["alive"])
-        return rows[alive[thinned(len(alive), most)]].view(self.dtype)
 
 
 def thinned(count: int, most: int) -> Ints:
@@ -106,12 +99,10 @@ class Snapshot:
     def points(self) -> Floats:
         return self._cloud[1]
 
-    def some_landmarks(self, most: int) -> tuple[Ints, Floats]:
-        """The ids and points of all of them, or of about `most`."""
-        if self.landmark_count <= most:
-            return self.landmark_ids, self.points
-        rows = self._landmarks.sample(most)
-        return rows["id"], rows["position"]
+    @property
+    def landmark_pages(self) -> tuple[bytes, ...]:
+        """The table of landmarks. A page that has not changed is the same object as before."""
+        return self._landmarks.pages
 
     @cached_property
     def _trajectory(self) -> list[Floats]:

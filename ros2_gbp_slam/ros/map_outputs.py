@@ -11,12 +11,13 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
-from ros2_gbp_slam.formats.cloud import make_cloud
+from ros2_gbp_slam.formats.cloud import cloud_of_records, make_cloud
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.mapping.dense import DenseCloud
 from ros2_gbp_slam.mapping.grid import Grid
-from ros2_gbp_slam.mapping.snapshot import Snapshot, thinned
+from ros2_gbp_slam.mapping.landmark_sample import LandmarkSample
+from ros2_gbp_slam.mapping.snapshot import Snapshot, StampPairs, thinned
 from ros2_gbp_slam.ros.messages import ENCODER, LATCHED
 from ros2_gbp_slam.ros.serialised import serialised_markers, serialised_path
 from ros2_gbp_slam.ros.settings import LiveSettings
@@ -32,6 +33,7 @@ class MapOutputs:
         self._graph = node.create_publisher(MarkerArray, "graph", LATCHED)
         self._cloud = node.create_publisher(PointCloud2, "cloud_map", LATCHED)
         self._grid = node.create_publisher(OccupancyGrid, "map", LATCHED)
+        self._sample = LandmarkSample()
 
     @property
     def is_cloud_wanted(self) -> bool:
@@ -40,11 +42,19 @@ class MapOutputs:
     def publish_graph(
         self, snapshot: Snapshot, keyframe_T_base: Floats, limits: LiveSettings
     ) -> None:
-        header, bases = self._header(), se3.compose(snapshot.poses, keyframe_T_base)
-        kept = thinned(len(bases), limits.max_path_poses)
-        self._path.publish(serialised_path(header, snapshot.stamps[kept], bases[kept]))
-        self._landmarks.publish(_landmarks(header, snapshot, limits.max_landmarks))
-        self._graph.publish(_graph(header, snapshot, bases[:, :3], limits.max_path_poses))
+        def bases(rows: Ints) -> Floats:
+            return np.asarray(se3.compose(snapshot.poses.take(rows, axis=0), keyframe_T_base))
+
+        def ends(loops: StampPairs) -> Floats:
+            stamps = [loops[index] for index in thinned(len(loops), limits.max_path_poses)]
+            return bases(np.searchsorted(snapshot.stamps, np.array(stamps, np.int64).ravel()))
+
+        header, kept = self._header(), thinned(snapshot.keyframe_count, limits.max_path_poses)
+        path, points = bases(kept), self._sample.of(snapshot, limits.max_landmarks)
+        self._path.publish(serialised_path(header, snapshot.stamps[kept], path))
+        self._landmarks.publish(cloud_of_records(ENCODER.make, header, points))
+        lines = ends(snapshot.loops), ends(snapshot.rejected_loops)
+        self._graph.publish(_graph(header, *(poses[:, :3] for poses in (path, *lines))))
 
     def publish_cloud(self, cloud: DenseCloud) -> None:
         """Colours are packed as PCL and RViz have them: blue, green, red and alpha as a float."""
@@ -75,14 +85,7 @@ class MapOutputs:
         return ENCODER.header(self._clock.now().nanoseconds, self._frame)
 
 
-def _landmarks(header: Any, snapshot: Snapshot, most: int) -> PointCloud2:
-    ids, points = snapshot.some_landmarks(most)
-    columns = dict(zip("xyz", points.astype(np.float32).T, strict=True))
-    return make_cloud(ENCODER.make, header, {**columns, "id": ids.astype(np.uint32)})
-
-
-def _graph(header: Any, snapshot: Snapshot, positions: Floats, most: int) -> bytes:
-    keyframes = positions[thinned(len(positions), most)]
+def _graph(header: Any, keyframes: Floats, loops: Floats, rejected: Floats) -> bytes:
     steps = np.linalg.norm(np.diff(keyframes, axis=0), axis=1)
     size = max(0.4 * float(np.median(steps)) if len(steps) else 0.0, 0.01)  # Suits any scale.
 
@@ -97,15 +100,10 @@ def _graph(header: Any, snapshot: Snapshot, positions: Floats, most: int) -> byt
         )
         return described, points
 
-    def ends(loops: Sequence[tuple[int, int]]) -> Floats:
-        stamps = [loops[index] for index in thinned(len(loops), most)]
-        rows: Ints = np.searchsorted(snapshot.stamps, np.array(stamps, np.int64).ravel())
-        return positions[rows]
-
     return serialised_markers(
         [
             marker("keyframes", Marker.SPHERE_LIST, BLUE, keyframes),
-            marker("loops", Marker.LINE_LIST, GREEN, ends(snapshot.loops)),
-            marker("rejected_loops", Marker.LINE_LIST, RED, ends(snapshot.rejected_loops)),
+            marker("loops", Marker.LINE_LIST, GREEN, loops),
+            marker("rejected_loops", Marker.LINE_LIST, RED, rejected),
         ]
     )

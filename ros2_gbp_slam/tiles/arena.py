@@ -4,6 +4,7 @@ import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Ints
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
+from ros2_gbp_slam.graph.memory import move
 from ros2_gbp_slam.graph.tables import GROWTH, Records
 from ros2_gbp_slam.simd.trace import ROW_BYTES
 from ros2_gbp_slam.simd.value import LANES
@@ -66,7 +67,7 @@ class Arena:
     def _grow(self) -> None:
         old = self.memory
         self._allocate(1 + int(len(old) // self.tile_rows * GROWTH))
-        self.memory[: len(old)] = old
+        move(old.view(np.uint8).ravel(), self.memory.view(np.uint8).ravel())
 
     def _allocate(self, tiles: int) -> None:
         """Rows that start on cache lines."""

@@ -35,10 +35,7 @@ LARGEST_GAIN = 512.0  # Of a pixel's coordinates. Float16 leaves depth room for 
 FARTHEST = 1e4  # Typical depths.
 LEAST_DEPTH_DAMPING = 1e-9
 LONE_DEPTH_DAMPING = 1e-2  # For a landmark whose only observation is monocular.
-_KINDS = {
-    **dict.fromkeys(("keyframes", "landmarks", "sensors"), "i8"),
-    **dict.fromkeys(("poses", "points", "measurements", "weights"), "f8"),
-}
+_KINDS = {"poses": "f8", "points": "f8", "keyframes": "i4", "landmarks": "i4", "sensors": "i1"}
 
 
 class BundleProblem:
@@ -231,8 +228,10 @@ def _with_gauge(bundle: Bundle, layout: Layout, held: Flags | None, prior: Prior
 
 def _contiguous(bundle: Bundle) -> Bundle:
     """With the types that the kernels are compiled for."""
+    given = "f4" if bundle.measurements.dtype == bundle.weights.dtype == np.float32 else "f8"
+    kinds = _KINDS | {"measurements": given, "weights": given}
     columns: dict[str, Any] = {
-        name: np.require(getattr(bundle, name), kind, ("C", "W")) for name, kind in _KINDS.items()
+        name: np.require(getattr(bundle, name), kind, ("C", "W")) for name, kind in kinds.items()
     }
     return replace(bundle, **columns)
 
