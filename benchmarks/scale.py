@@ -74,8 +74,12 @@ def drive(file: Path, keyframes: int, seconds: list[float]) -> Iterator[Row]:
                     "median ms": ms(np.median(seconds[-STRETCH:])),
                     "worst ms": ms(max(seconds[-STRETCH:])),
                     "other threads so far, s": f"{time.process_time() - time.thread_time():.1f}",
-                    "peak MB": f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 977:,.0f}",
+                    "peak MB": peak_megabytes(),
                 }
+
+
+def peak_megabytes() -> str:
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 977:,.0f}"
 
 
 def main() -> None:
@@ -91,6 +95,7 @@ def main() -> None:
         compile_kernels()
         rclpy.init()
         print_table("A long drive", drive(file, arguments.keyframes, seconds))
+    print(f"Peak MB, once the last solve has ended: {peak_megabytes()}")
     for name, average in ("mean", np.mean), ("median", np.median):
         ratio = average(seconds[-STRETCH:]) / average(seconds[:STRETCH])
         print(f"The last {STRETCH:,} keyframes over the first, {name}: {times(ratio)}")

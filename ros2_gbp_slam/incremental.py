@@ -68,7 +68,7 @@ def adjust_incrementally(
     cost, loss = Cost(0.0, 0.0, 0.0, 0.0, 0.0), config.loss
     for count, scores in enumerate(_grow(graph, bundle, loss), 1):
         # A cost that was under the target is still true of the older keyframes.
-        known = Cost(*map(add, cost, scores), 0.0) if cost.mean_error < target else None
+        known = Cost(*map(add, cost, (*scores, 0.0))) if cost.mean_error < target else None
         cost = known if known and known.mean_error < target else _settle(gbp, target, loss, known)
         due = count >= min(GROWTH * doubted, len(bundle.poses))
         if cost.mean_error >= target and count in YOUNG and due and len(graph.observations):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.errors import InputError
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation
+from ros2_gbp_slam.gbp.retired import is_large
 from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.camera import Camera
 from ros2_gbp_slam.geometry.matrices import Floats, Ints
@@ -232,6 +233,8 @@ class Slam:
             self._loops.restore(loop, self._intake.pair(loop.from_stamp, loop.to_stamp), verdict)
         self._keyframe_pages.mark_all()
         self._landmark_pages.mark_all()
+        if is_large(self.graph):  # Its old part need never be put on tiles.
+            self.solver.restart()
 
     def _remove(self, keyframes: Ints, observations: Ints) -> None:
         self._stand_ins.forget(self.graph.edges_at(keyframes))

@@ -59,6 +59,11 @@ def check_tiles(arena):
     for address in used:
         _check_tile(arena, address, found)
     observations, edges = (t.rows[t.alive()] for t in (graph.observations, graph.edges))
+    retired = np.append(graph.keyframes.rows["retired"], True)  # WORLD does not move either
+    left_out = observations[observations["slot"] == 0]
+    assert retired[left_out["keyframe"]].all() and retired[edges["pair"][edges["slot"] == 0]].all()
+    assert graph.landmarks.rows["retired"][left_out["landmark"]].all()
+    observations, edges = (rows[rows["slot"] != 0] for rows in (observations, edges))
     assert sorted(found["lanes"]) == sorted(
         (o["slot"], o["keyframe"], o["landmark"], o["sensor"], o["weight"], *o["measurement"][:2])
         for o in observations

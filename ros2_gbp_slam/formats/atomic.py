@@ -36,10 +36,13 @@ def atomic_file(path: Path) -> Iterator[Path]:
     if _is_stream(path):
         yield path
         return
-    with _staged(path) as staged:
-        yield staged
-        if path.exists():
-            shutil.copymode(path, staged)
+    try:
+        with _staged(path) as staged:
+            yield staged
+            if path.exists():
+                shutil.copymode(path, staged)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 @contextmanager

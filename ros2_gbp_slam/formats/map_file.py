@@ -48,17 +48,15 @@ def write_map(path: Path | str, saved: SavedMap) -> None:
     try:  # A good map must not give way to one that could not be read.
         _check_size(sum(rows.nbytes + MOST_HEADER_BYTES for rows in tables.values()))
         check_tables(saved.tables)
-        _remove_abandoned(path)
-        with atomic_file(path) as staged, zipfile.ZipFile(staged, "w") as archive:
-            header = json.dumps({"format": FORMAT, "version": VERSION})
-            archive.writestr(zipfile.ZipInfo(HEADER), header)
-            for name, rows in tables.items():
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
-                    _write_table(entry, name, rows)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
     except InputError as error:
         raise InputError(f"cannot write {path}: {error}") from error
+    _remove_abandoned(path)
+    with atomic_file(path) as staged, zipfile.ZipFile(staged, "w") as archive:
+        header = json.dumps({"format": FORMAT, "version": VERSION})
+        archive.writestr(zipfile.ZipInfo(HEADER), header)
+        for name, rows in tables.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as entry:
+                _write_table(entry, name, rows)
 
 
 def read_map(path: Path | str) -> SavedMap:

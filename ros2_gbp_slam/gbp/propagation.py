@@ -13,6 +13,7 @@ import numpy as np
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.gbp import estimates
 from ros2_gbp_slam.gbp.cost import Cost, measure
+from ros2_gbp_slam.gbp.retired import is_large, recent_keyframes
 from ros2_gbp_slam.gbp.sleep import settle
 from ros2_gbp_slam.gbp.supersteps import move_keyframes
 from ros2_gbp_slam.gbp.threads import run_iterations
@@ -32,8 +33,7 @@ WAKE_OVER_SLEEP = 30.0  # iterations' worth of a settled tile's motion that wake
 # Some landmarks, such as those at infinity, move for ever at no gain. So tiles also sleep after
 # this many iterations whose rounds each gained less than this share of the cost.
 STALL_ITERATIONS, STALL_GAIN = 36, 1e-5
-# A map of this many observations that another solver has just optimised only renews its messages.
-LARGE_MAP, RENEWING_ITERATIONS = 100_000, 2
+MOST_SLEEPING_BYTES = 64 << 20  # of tiles, beyond which their keyframes retire
 
 
 class Damping(NamedTuple):
@@ -74,12 +74,13 @@ class BeliefPropagation:
         hold_gauge: bool = True,
     ) -> None:
         self.graph, self.arena = graph, Arena(graph, config.tile_bytes)
+        self._tile_bytes = self.arena.tile_rows * ROW_BYTES
         self.executor = partial(
             run_iterations, threads=config.threads, tile_bytes=config.tile_bytes
         )
         self.iterations = self.rollbacks = self._stalled = 0
         self._damping, self._caution, self._rise = damping, 1.0, 0.0
-        self._hold_gauge, self._newest_solved, self._only_renew = hold_gauge, -1, False
+        self._hold_gauge, self._newest_solved = hold_gauge, -1
         self._cut_short = False  # The last round left the keyframes' step to the next.
         sleep, self._keyframe_count = config.sleep_threshold, len(graph.keyframes)
         self._strain_limits = float(sleep**2), float((WAKE_OVER_SLEEP * sleep) ** 2)
@@ -99,13 +100,12 @@ class BeliefPropagation:
         work = prepare(self.arena, self._settings, self._first_damping)
         memory, keyframes, routes, stand_ins, settings, _ = work
         landmarks, began = self.graph.landmarks.rows, 0.0 if seconds is None else time.thread_time()
-        before, renewing, self._only_renew = before or Cost(*measure(work)), self._only_renew, False
-        if renewing:
-            iterations = min(iterations, RENEWING_ITERATIONS)
+        before = before or Cost(*measure(work))
         if seconds is not None:
             iteration_seconds = MEASURES_IN_AN_ITERATION * (time.thread_time() - began)
             iterations = min(iterations, max(1, int(seconds / (iteration_seconds + 1e-9)) - 1))
-        floating = len(routes.tiles) == len(self.arena) and not self.graph.partial_priors
+        asleep = len(self.arena) - len(routes.tiles)
+        floating = not (asleep or self.graph.has_retired or self.graph.partial_priors)
         settings["pin_firsts"] = not floating
         if self._cut_short:
             move_keyframes(work)
@@ -132,25 +132,29 @@ class BeliefPropagation:
             haste = HASTE if len(self.graph.keyframes) > self._keyframe_count else 1.0
             sleep, wake = (haste * limit for limit in self._strain_limits)
             self._keyframe_count = len(self.graph.keyframes)
-            limits = (np.inf if renewing or self._stalled >= STALL_ITERATIONS else sleep), wake
+            limits = (np.inf if self._stalled >= STALL_ITERATIONS else sleep), wake
             settle(memory, keyframes, landmarks, routes, stand_ins, limits)
+        mostly_asleep = asleep > max(3 * len(routes.tiles), MOST_SLEEPING_BYTES / self._tile_bytes)
+        if mostly_asleep and is_large(self.graph):
+            self._retire_sleepers(routes.keyframes)
         if self._caution > 1:
             self._set_caution(max(self._caution * 0.8, 1.0))
         return Round(done, True, after, gain, routes.keyframes, routes.landmarks)
 
     def restart(self) -> None:
-        """Take in a solve of the whole map. Every tile wakes."""
+        """Take in a solve of the whole map. All wakes, but a large map's old part retires."""
+        kept = recent_keyframes(self.graph)
+        if self.graph.has_retired or len(kept) < len(self.graph.keyframes):
+            self._place_anew(kept)
         self.arena.follow_graph()
-        self._restart(self.graph.keyframes.alive())
+        self._restart(kept)
         self._rise, self._stalled = 0.0, 0
-        self._only_renew = len(self.graph.observations) > LARGE_MAP
 
     def fit_into(self, most_bytes: float) -> None:
         """Pack the tiles anew if removals have left them too sparse for that. Every tile wakes."""
-        tile_bytes = self.arena.tile_rows * ROW_BYTES
-        if self.graph.nbytes + GROWTH * (len(self.arena) + 1) * tile_bytes > most_bytes:
-            self.graph.unplace()
-            self.arena = Arena(self.graph, tile_bytes)
+        if self.graph.nbytes + GROWTH * (len(self.arena) + 1) * self._tile_bytes > most_bytes:
+            keyframes = self.graph.keyframes.rows
+            self._place_anew(np.flatnonzero(keyframes["alive"] & ~keyframes["retired"]))
 
     @property
     def busy(self) -> bool:
@@ -177,6 +181,15 @@ class BeliefPropagation:
     @property
     def _first_damping(self) -> float:
         return max(self._damping.first, self._damping.least * self._caution)
+
+    def _retire_sleepers(self, awake: Ints) -> None:
+        kept = np.union1d(recent_keyframes(self.graph), awake)
+        self._place_anew(kept[~self.graph.keyframes.rows["retired"][kept]])
+        self.arena.follow_graph()
+
+    def _place_anew(self, kept: Ints) -> None:
+        self.graph.unplace(kept)
+        self.arena, self._cut_short = Arena(self.graph, self._tile_bytes), False
 
     def _restart(self, keyframes: Ints) -> None:
         memory, rows = self.arena.memory, self.graph.keyframes.rows

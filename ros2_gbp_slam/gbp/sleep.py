@@ -6,6 +6,7 @@ were computed. A copy's strain is the chi-squared of its variable's way from tha
 
 import numpy as np
 
+from ros2_gbp_slam.gbp.retired import fold_retired
 from ros2_gbp_slam.geometry.matrices import Ints, unpack
 from ros2_gbp_slam.graph.tables import Records
 from ros2_gbp_slam.simd.jit import inline, kernel
@@ -24,8 +25,11 @@ from ros2_gbp_slam.tiles.routes import Routes, gather_sums, landmark_copies
 
 
 @kernel
-def fold_sleepers(memory: Rows, landmarks: Records, borders: Ints) -> Records:
-    """For each border landmark, one stand-in copy at its home with all its sleeping sums."""
+def fold_sleepers(
+    memory: Rows, tables: tuple[Records, Records, Records], borders: Ints, settings: Records
+) -> Records:
+    """For each border landmark, one stand-in copy at its home with all its sums from outside."""
+    keyframes, landmarks, observations = tables
     stand_ins = np.zeros(len(borders), LANDMARK_COPY)
     for i, address in enumerate(borders):
         stand_in, home = stand_ins[i], landmark_at(memory, address)
@@ -33,6 +37,7 @@ def fold_sleepers(memory: Rows, landmarks: Records, borders: Ints) -> Records:
         for k in range(3):
             stand_in.position[k] = home.position[k]
         landmark = landmarks[home.landmark]
+        fold_retired(stand_in, landmark, keyframes, observations, settings[0])
         other = landmark.first_copy
         while other:
             copy = landmark_at(memory, other)

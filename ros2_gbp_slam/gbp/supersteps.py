@@ -162,6 +162,7 @@ def exchange_keyframes(work: Work, t: int, belief: Item, move: bool) -> None:
     for i in range(routes.starts[t].keyframe, routes.starts[t + 1].keyframe):
         keyframe = work.keyframes[routes.keyframes[i]]
         free = keyframe.component != routes.keyframes[i] or not settings.pin_firsts
+        free = free and not keyframe.retired
         update_keyframe(work.memory, keyframe.first_copy, free, move, settings, belief)
 
 

@@ -26,7 +26,7 @@ class Work(NamedTuple):
     memory: Rows
     keyframes: Records
     routes: Routes
-    stand_ins: Records  # for the sleeping tiles, one at each of `routes.borders`
+    stand_ins: Records  # for sleeping tiles and retired keyframes, one at each of `routes.borders`
     settings: Records
     errors: Floats  # for each tile, the sum of its inliers' errors, and their number
 
@@ -37,5 +37,5 @@ def prepare(arena: Arena, settings: Records, first_damping: float) -> Work:
     memory, (keyframes, landmarks, _) = arena.memory, arena.graph.tables
     routes = find_routes(memory, keyframes, landmarks)
     estimates.load(memory, keyframes, landmarks, routes, first_damping)
-    stand_ins = fold_sleepers(memory, landmarks, routes.borders)
+    stand_ins = fold_sleepers(memory, arena.graph.tables, routes.borders, settings)
     return Work(memory, keyframes, routes, stand_ins, settings, np.empty((len(routes.tiles), 2)))

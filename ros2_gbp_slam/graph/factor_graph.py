@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,7 +39,7 @@ class FactorGraph:
         self.observations, self.edges = Table(OBSERVATION), Table(EDGE)
         self._edges_at: dict[int, set[int]] = defaultdict(set)  # by keyframe
         self._changes = Changes()
-        self.partial_priors = 0
+        self.partial_priors, self.has_retired = 0, False
 
     @classmethod
     def from_bundle(cls, bundle: Bundle) -> "FactorGraph":
@@ -168,16 +167,22 @@ class FactorGraph:
                 table.release(batch)
         return changes
 
-    def unplace(self) -> None:
-        """Present all that is alive as new, to an executor that starts afresh."""
+    def unplace(self, kept: Ints) -> None:
+        """Present these keyframes' factors as new, to an executor that starts afresh.
+
+        All other keyframes are retired.
+        """
         self.take_changes()
         keyframes, landmarks, observations = self.tables
         keyframes["first_copy"] = landmarks["first_copy"] = 0
         observations["slot"] = self.edges.rows["slot"] = 0
-        keyframes["unplaced"] = keyframes["alive"] & (keyframes["first_observation"] != NONE)
-        observing, edges = np.flatnonzero(keyframes["unplaced"]), self.edges.alive()
+        keyframes["retired"], keyframes["unplaced"] = keyframes["alive"], False
+        keyframes["retired"][kept] = False
+        landmarks["retired"] = self.has_retired = len(kept) < len(self.keyframes)
+        observing = kept[keyframes["first_observation"][kept] != NONE]
         observing = observing[np.argsort(keyframes["stamp"][observing])]
-        self._changes = Changes([observing], [edges])
+        keyframes["unplaced"][observing] = True
+        self._changes = Changes([observing], [self.edges_at(kept)])
 
     def to_bundle(self) -> Bundle:
         """A copy of what is alive, in the order of its indices."""
@@ -197,13 +202,15 @@ class FactorGraph:
         keyframe_rank[kept_keyframes] = np.arange(len(kept_keyframes))
         landmark_rank[kept_landmarks] = np.arange(len(kept_landmarks))
         names = "keyframe", "landmark", "measurement", "sensor", "weight"
-        columns: Any = tuple(np.empty(len(kept), OBSERVATION[name]) for name in names)
+        seen_from, seen, measurements, sensors, weights = columns = tuple(
+            np.empty(len(kept), OBSERVATION[name]) for name in names
+        )
         links.copy_observations(observations, _ints(kept), keyframe_rank, landmark_rank, columns)
         return Bundle(
             keyframes["calibration"][kept_keyframes],
             keyframes["pose"][kept_keyframes],
             links.copy_positions(landmarks, _ints(kept_landmarks)),
-            *columns,
+            *(seen_from, seen, measurements, sensors, weights),
             Edges(
                 keyframe_rank[edges["pair"]],
                 _floats(edges["measurement"]),

@@ -23,7 +23,7 @@ def fill_keyframes(
         keyframe.stamp, keyframe.component = stamps[i], index
         keyframe.first_observation, keyframe.first_copy = NONE, 0
         keyframe.alone = keyframe.alive = True
-        keyframe.metric = keyframe.unplaced = False
+        keyframe.metric = keyframe.unplaced = keyframe.retired = False
 
 
 @kernel
@@ -33,7 +33,7 @@ def fill_landmarks(landmarks: Records, indices: Ints, ids: Ints, points: Floats)
         for k in range(3):
             landmark.position[k] = points[i, k]
         landmark.id, landmark.first_observation = ids[i], NONE
-        landmark.first_copy, landmark.alive = 0, True
+        landmark.first_copy, landmark.retired, landmark.alive = 0, False, True
 
 
 @kernel

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ros2_gbp_slam.geometry.matrices import Ints
-from ros2_gbp_slam.graph.memory import move
 
 Records = NDArray[Any]
 Row = Any  # one of them in a kernel, where its fields are attributes
@@ -32,9 +31,17 @@ KEYFRAME = record(
     alone="?",  # no other keyframe names this one as its component
     metric="?",  # has had a factor that measures length
     unplaced="?",  # has observations that the executor has not heard of
+    retired="?",  # has factors that the executor was told to leave out, so it must not move
     alive="?",
 )
-LANDMARK = record(position="3f8", id="u4", first_observation="i4", first_copy="i4", alive="?")
+LANDMARK = record(
+    position="3f8",
+    id="u4",
+    first_observation="i4",
+    first_copy="i4",
+    retired="?",  # may have observations from retired keyframes
+    alive="?",
+)
 OBSERVATION = record(
     keyframe="i4",
     landmark="i4",
@@ -75,10 +82,10 @@ class Table:
         return np.flatnonzero(self.rows["alive"])
 
     def reserve(self, count: int) -> None:
-        """Move to a storage with room for that many rows in all. Views of the old one are void."""
+        """Move to a storage with room for that many rows in all."""
         self._storage, used = np.empty(count, self.rows.dtype), len(self.rows)
         if used:  # as bytes: NumPy copies records field by field
-            move(self.rows.view(np.uint8), self._storage.view(np.uint8))
+            self._storage[:used].view(np.uint8)[:] = self.rows.view(np.uint8)
         self.rows = self._storage[:used]
 
     def allocate(self, count: int) -> Ints:

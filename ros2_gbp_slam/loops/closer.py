@@ -11,7 +11,7 @@ from ros2_gbp_slam.graph.bundle import Edges
 from ros2_gbp_slam.graph.events import Loop, stamp_text
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import relative_pose
-from ros2_gbp_slam.graph.memory import release_heap
+from ros2_gbp_slam.graph.heap import release_heap
 from ros2_gbp_slam.graph.saved import BELIEVED, REJECTED, WAITING
 from ros2_gbp_slam.loops.correction import Correction, correct, refine
 from ros2_gbp_slam.loops.landing import Members, move_map

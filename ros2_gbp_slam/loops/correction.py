@@ -11,6 +11,7 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.bridges import bridges
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
 from ros2_gbp_slam.graph.factors import WORLD
+from ros2_gbp_slam.graph.heap import release_heap
 from ros2_gbp_slam.graph.priors import gauge_edges
 from ros2_gbp_slam.loops.covisibility import covisibility_edges
 from ros2_gbp_slam.simd.jit import kernel
@@ -47,6 +48,8 @@ def correct(bundle: Bundle, order: Ints, loops: Mask, live: Mask, config: Config
     poses, rejected = _solve(bundle.poses, order[0], edges, loops, config.precision)
     if np.array_equal(~rejected, live):
         return Correction(bundle.poses, bundle.points, rejected, moved=False)
+    del edges, rejectable
+    release_heap()
     anchors = np.full(len(bundle.points), len(poses))
     anchors[bundle.landmarks] = bundle.keyframes
     moves = np.vstack([se3.compose(poses, se3.inverse(bundle.poses)), se3.IDENTITY])

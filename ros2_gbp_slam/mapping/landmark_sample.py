@@ -3,7 +3,7 @@
 import numpy as np
 
 from ros2_gbp_slam.graph.tables import LANDMARK, Records, record
-from ros2_gbp_slam.mapping.snapshot import Snapshot
+from ros2_gbp_slam.mapping.snapshot import Snapshot, thinned
 
 POINT = record(x="f4", y="f4", z="f4", id="u4")
 
@@ -15,10 +15,8 @@ class LandmarkSample:
         self._points: list[bytes] = []  # from each of those
 
     def of(self, snapshot: Snapshot, most: int) -> Records:
-        """`POINT`s: all of them, or every so many so that they are at most `most`."""
-        pages = snapshot.landmark_pages
-        rows = sum(map(len, pages)) // LANDMARK.itemsize
-        stride = 1 if snapshot.landmark_count <= most else -(-rows // most)
+        """`POINT`s: all of them, or about `most` and no more."""
+        pages, stride = snapshot.landmark_pages, max(snapshot.landmark_count // most, 1)
         if stride != self._stride or len(pages) < len(self._pages):
             self._stride, self._pages, self._points = stride, [], []
         for kept in self._pages, self._points:
@@ -27,7 +25,8 @@ class LandmarkSample:
             if old is not new:
                 first = -k * len(pages[0]) // LANDMARK.itemsize % stride
                 self._pages[k], self._points[k] = new, _pack(new, first, stride)
-        return np.frombuffer(b"".join(self._points), POINT)
+        points = np.frombuffer(b"".join(self._points), POINT)
+        return points if len(points) <= most else points.take(thinned(len(points), most))
 
 
 def _pack(page: bytes, first: int, stride: int) -> bytes:

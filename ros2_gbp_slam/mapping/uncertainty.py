@@ -17,6 +17,7 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints
 from ros2_gbp_slam.graph.bridges import bridges
 from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
+from ros2_gbp_slam.graph.heap import release_heap
 from ros2_gbp_slam.graph.losses import HUBER, NO_GATE
 from ros2_gbp_slam.mapping.recent_poses import LENGTH, RecentPoses
 from ros2_gbp_slam.solvers.bundle.layout import MOST_OBSERVERS
@@ -137,6 +138,7 @@ class PoseUncertainty:
         self._due, self.refreshes = 2.0 * self._size, self.refreshes + 1
         if self._worker:
             self._job = self._worker.submit(factor)
+            self._worker.submit(release_heap)
         else:
             self._state = factor() or self._state
 

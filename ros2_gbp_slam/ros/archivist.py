@@ -108,13 +108,19 @@ class Archivist(Worker):
         dense = self._maps.ask(self._maps.state)  # First, so that the graph has its keyframes.
         saved, changes = self._mapper.ask(self._mapper.save)
         write_map(file, saved.with_dense(dense))
-        self._file, self._saved_changes, self._cost = file, changes, time.monotonic() - start
+        self._file, self._saved_changes = file, changes
+        try:
+            return self._write_grid(file)
+        finally:
+            self._cost = time.monotonic() - start
+
+    def _write_grid(self, file: Path) -> str:
         if not (grid := self._maps.ask(self._maps.grid)).cells.size:
             return f"saved {file}"
         try:
             write_grid(described := file.with_name(f"{file.stem}_grid.yaml"), grid)
-        except OSError as error:
-            raise InputError(f"saved {file}, but not its grid: {error.strerror}") from error
+        except InputError as error:
+            raise InputError(f"saved {file}, but not its grid: {error}") from error
         return f"saved {file} and {described.name}"
 
     def _prepare(self) -> Callable[[], str]:

@@ -4,7 +4,6 @@ import numpy as np
 
 from ros2_gbp_slam.geometry.matrices import Ints
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
-from ros2_gbp_slam.graph.memory import move
 from ros2_gbp_slam.graph.tables import GROWTH, Records
 from ros2_gbp_slam.simd.trace import ROW_BYTES
 from ros2_gbp_slam.simd.value import LANES
@@ -23,7 +22,8 @@ class Arena:
         self, graph: FactorGraph, tile_bytes: int, class_rows: tuple[int, ...] = CLASS_ROWS
     ) -> None:
         self.graph, self.tile_rows = graph, tile_bytes // ROW_BYTES
-        tiles = 1 + int(len(graph.observations) * ROWS_FOR_AN_OBSERVATION) // self.tile_rows
+        expected = 0 if graph.has_retired else len(graph.observations)
+        tiles = 1 + int(expected * ROWS_FOR_AN_OBSERVATION) // self.tile_rows
         self._allocate(tiles)
         self._header[()] = (self.tile_rows, FIRST_TILE, 0, 0, 0, 0, FIRST_TILE, class_rows)
 
@@ -51,7 +51,7 @@ class Arena:
 
     def addresses(self) -> Ints:
         """Of every tile that has been opened."""
-        return np.arange(FIRST_TILE, self._header["end"], self.tile_rows)
+        return np.arange(FIRST_TILE, int(self._header["end"]), self.tile_rows)
 
     def headers(self) -> Records:
         """A view of those tiles' headers."""
@@ -67,7 +67,7 @@ class Arena:
     def _grow(self) -> None:
         old = self.memory
         self._allocate(1 + int(len(old) // self.tile_rows * GROWTH))
-        move(old.view(np.uint8).ravel(), self.memory.view(np.uint8).ravel())
+        self.memory[: len(old)] = old
 
     def _allocate(self, tiles: int) -> None:
         """Rows that start on cache lines."""

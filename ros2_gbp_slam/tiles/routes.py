@@ -40,7 +40,7 @@ class Routes(NamedTuple):
     landmarks: Ints  # likewise
     homes: NDArray[np.int32]  # of those landmarks, each tile's padded to whole groups
     links: Records  # every other awake copy
-    borders: Ints  # the homes of landmarks that sleeping tiles see too
+    borders: Ints  # the homes of landmarks that sleeping tiles or retired keyframes see too
 
 
 def find_routes(memory: Rows, keyframes: Records, landmarks: Records) -> Routes:
@@ -69,7 +69,7 @@ def _find_routes(
                 homes[home], active[landmark], borders[border] = address, copy.landmark, address
                 link, sleeping = _list_links(memory, address, links, link)
                 home, landmark = home + 1, landmark + 1
-                border += sleeping or first != address
+                border += sleeping or first != address or landmarks[copy.landmark].retired
         while home % LANES:
             homes[home] = tile + SPARE_LANDMARK
             home += 1

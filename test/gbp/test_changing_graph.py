@@ -127,3 +127,23 @@ def test_a_changed_graph_stays_sound_and_solves_as_a_fresh_one(seed, anchored):
     assert reference.cost(ours) == pytest.approx(reference.cost(fresh), 0.01)
     if anchored:
         assert reference.pose_gap(ours.poses, fresh.poses) < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_it_stays_sound_while_keyframes_retire_and_solves_once_all_are_back(seed, small_is_large):
+    churn, retired = Churn(seed, True), 0
+    for _ in range(12):
+        churn.add_keyframe()
+    for _ in range(20):
+        churn.play(10)
+        churn.gbp.restart()
+        churn.play(10)
+        churn.check()
+        retired += churn.graph.keyframes.rows["retired"].sum()
+    assert retired > 20
+    small_is_large.undo()
+    churn.gbp.restart()
+    assert not churn.graph.keyframes.rows["retired"].any()
+    for _ in range(150):
+        churn.gbp.run(20)
+    assert reference.pose_gap(churn.graph.to_bundle().poses, churn.fresh_optimum().poses) < 1e-4

@@ -9,6 +9,7 @@ import reference
 from ros2_gbp_slam.config import Config
 from ros2_gbp_slam.gbp.estimates import CERTAIN_FROM
 from ros2_gbp_slam.gbp.propagation import BeliefPropagation, Damping
+from ros2_gbp_slam.graph.bundle import Edges
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.factors import WORLD, Sensor
 
@@ -81,6 +82,23 @@ def test_a_certain_keyframes_covariance_is_true_beside_a_pinned_one():
         reference.dense_solve(start)[1][1],
     )
     assert np.sqrt(ours.diagonal()) == pytest.approx(np.sqrt(true.diagonal()), 0.05)
+
+
+def test_means_equal_a_dense_solve_that_holds_the_retired_keyframes(small_is_large):
+    start, truth = reference.problem(list(Sensor), keyframes=7, landmarks=100)
+    edges = reference.noisy_edges(truth.poses, [(0, 6), (3, 4), (1, 2)], 0.002)
+    start = replace(start, poses=np.vstack([truth.poses[:4], start.poses[4:]]), edges=edges)
+    gbp = solved(start, 0)
+    gbp.restart()
+    for _ in range(40):
+        gbp.run(20)
+    ours = gbp.graph.to_bundle()
+    assert (ours.poses[:4] == start.poses[:4]).all()
+    held = reference.noisy_edges(truth.poses, [(WORLD, k) for k in range(4)], 1e-7)
+    expected = reference.dense_solve(replace(truth, edges=Edges.joined(edges, held)))[0]
+    in_view = np.unique(start.landmarks[start.keyframes >= 4])
+    assert reference.pose_gap(ours.poses, expected.poses) < 1e-4
+    assert abs(ours.points - expected.points)[in_view].max() < 1e-4
 
 
 def test_means_equal_a_dense_solve_on_a_pose_graph_with_loops():

@@ -127,8 +127,9 @@ def test_a_periodic_save_writes_the_grid_and_a_full_disk_is_only_reported(tmp_pa
     ) as robot:
         robot.drive(range(8))
         robot.client.wait_until((tmp_path / "a_grid.pgm").exists, "save the grid")
-        monkeypatch.setattr("ros2_gbp_slam.ros.archivist.write_grid", full)
-        assert "not its grid: No space" in robot.client.call(Trigger, "save_map").message
+        monkeypatch.setattr("pathlib.Path.write_bytes", full)
+        message = robot.client.call(Trigger, "save_map").message
+        assert "not its grid: cannot write" in message and "No space" in message
         assert robot.error(range(8, 12)) < 0.05
 
 

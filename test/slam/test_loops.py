@@ -62,17 +62,28 @@ def test_a_loop_between_sleeping_tiles_lands_on_the_batch_optimum_and_stays(mapp
     assert distance(slam.poses(STAMPS), optimum) < 0.01
 
 
-def test_a_large_map_rests_at_once_after_a_loop_and_stays_when_it_wakes(mapped, monkeypatch):
-    monkeypatch.setattr("ros2_gbp_slam.gbp.propagation.LARGE_MAP", 0)
+def test_a_large_map_retires_after_a_loop_and_stays_at_its_optimum(mapped, small_is_large):
     slam = mapped(OPEN, tile_bytes=65536)
-    before = slam.solver.iterations
     slam.add(LOOP)
-    assert not slam.step() and slam.solver.iterations == before + 2
+    slam.step()
+    assert slam.graph.keyframes.rows["retired"][:140].all() and len(slam.solver.arena) == 1
     slam.graph.add_edges([[70, 71]], [se3.between(*slam.poses(STAMPS[70:72]))], np.eye(6))
     for _ in range(20):
         slam.step()
-    assert slam.solver.iterations > before + 2 and not slam.solver.rollbacks
+    assert not slam.solver.busy and not slam.solver.rollbacks
     assert distance(slam.poses(STAMPS), batch_optimum(slam)) < 0.01
+
+
+def test_a_long_drive_keeps_few_tiles_and_maps_as_if_it_kept_all(mapped, small_is_large):
+    small_is_large.setattr("ros2_gbp_slam.gbp.retired.LEAST_RECENT", 32)
+    whole = mapped(OPEN, tile_bytes=32768)
+    small_is_large.setattr("ros2_gbp_slam.gbp.propagation.MOST_SLEEPING_BYTES", 0)
+    slam = mapped(OPEN, tile_bytes=32768)
+    assert len(slam.solver.arena) < len(whole.solver.arena) / 2 and not slam.solver.rollbacks
+    optimum = batch_optimum(whole)
+    assert distance(slam.poses(STAMPS), optimum) < 1.2 * distance(whole.poses(STAMPS), optimum)
+    slam.finish()
+    assert distance(slam.poses(STAMPS), optimum) < 0.01
 
 
 def test_a_false_loop_is_reported_and_moves_nothing(mapped):
