@@ -100,10 +100,10 @@ class NodeClient:
         return Trajectory(stamps, np.array([decode_pose(pose.pose) for pose in poses]))
 
     def landmarks(self) -> tuple[Ints, Floats]:
-        """The published cloud's ids and points."""
+        """The published cloud's ids in ascending order, and their points."""
         columns = read_columns(self.latched(PointCloud2, "landmark_map"), ("id", *"xyz"))
-        points = np.column_stack([columns[axis] for axis in "xyz"])
-        return columns["id"].astype(np.int64), points.astype(np.float64)
+        points, order = np.column_stack([columns[axis] for axis in "xyz"]), columns["id"].argsort()
+        return columns["id"][order].astype(np.int64), points[order].astype(np.float64)
 
     def dense_cloud(self) -> tuple[Floats, NDArray[np.uint8]]:
         """The published cloud's points, and their red, green and blue."""
