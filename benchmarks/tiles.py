@@ -16,7 +16,7 @@ from ros2_gbp_slam.gbp.work import Work, prepare
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 
 ITERATIONS = 10
-FLOPS = 800  # for a monocular observation and iteration, counted in the AVX2 code of its messages
+FLOPS = 400  # in an iteration, for a certain keyframe's monocular observation, counted in AVX2 code
 
 
 def wall_seconds(call: Callable[[], object], repeats: int) -> float:
@@ -46,11 +46,11 @@ def iteration_seconds(bundle: Bundle, repeats: int, **settings: object) -> float
 def least_traffic(work: Work, observations: int) -> float:
     """Bytes that a monocular iteration must move if no cache holds the tiles.
 
-    Twice, a block is read and its messages are written. A landmark's copy has its belief read twice
-    and written once, and its sums written and read once.
+    A block's observations are read twice, and what it remembers is written and read once. A
+    landmark's copy has its belief read twice and written once, and its sums written and read once.
     """
     copies = len(work.routes.landmarks) + len(work.routes.links)
-    return 2 * (40 + 20) * observations + 5 * 64 * copies
+    return 2 * (20 + 16) * observations + 5 * 64 * copies
 
 
 def limits(arguments: argparse.Namespace) -> Iterator[Row]:
