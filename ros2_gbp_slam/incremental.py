@@ -69,7 +69,11 @@ def adjust_incrementally(
     for count, scores in enumerate(_grow(graph, bundle, loss), 1):
         # A cost that was under the target is still true of the older keyframes.
         known = Cost(*map(add, cost, (*scores, 0.0))) if cost.mean_error < target else None
-        cost = known if known and known.mean_error < target else _settle(gbp, target, loss, known)
+        # Outliers do not raise the mean error, yet may be the sign of a badly located keyframe.
+        if known and known.mean_error < target and known.outliers == cost.outliers:
+            cost = known
+        else:
+            cost = _settle(gbp, target, loss, known)
         due = count >= min(GROWTH * doubted, len(bundle.poses))
         if cost.mean_error >= target and count in YOUNG and due and len(graph.observations):
             _take_best_start(gbp, count, robust)
@@ -80,7 +84,7 @@ def adjust_incrementally(
         tell(done, cost.mean_error)
     restore_gauge(graph.tables, np.ascontiguousarray(bundle.poses), len(bundle.poses))
     grown = with_estimates(bundle, graph)
-    if cost.mean_error < target:
+    if cost.mean_error < target and cost.outliers <= cost.inliers:
         scores = cost.mean_error, cost.awake, config.outlier_gate
         return GrownAdjustment(grown, done, False, *scores, stages)
     final = adjust_bundle(grown, stop_error, robust, lambda k, error: tell(done + k, error), solver)

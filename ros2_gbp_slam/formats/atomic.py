@@ -33,10 +33,10 @@ def check_new_folder(path: Path) -> None:
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` only if the block ends without an error."""
     check_output(path)
-    if _is_stream(path):
-        yield path
-        return
     try:
+        if _is_stream(path):
+            yield path
+            return
         with _staged(path) as staged:
             yield staged
             if path.exists():

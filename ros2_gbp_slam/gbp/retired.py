@@ -1,12 +1,12 @@
 """In a large map, old keyframes retire: they leave the tiles, and stay where they are.
 
 Their observations still hold the landmarks that the tiles work on, through the same stand-ins as a
-sleeping tile's. Only a solve of the whole map moves them.
+sleeping tile's. Only a solve of the whole map moves them, unless they gain observations.
 """
 
 import numpy as np
 
-from ros2_gbp_slam.geometry.matrices import Ints, pack
+from ros2_gbp_slam.geometry.matrices import Ints, pack, unpack
 from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.losses import noise_inflation
@@ -18,6 +18,7 @@ from ros2_gbp_slam.simd.value import Number
 LARGE_MAP, RECENT = 100_000, 20_000  # sizes, in observations
 OTHER_SIZE = 10  # of a keyframe or an edge
 LEAST_RECENT = 32  # keyframes
+MOST_STRAIN = 1e-3  # squared sigmas for each observation, by which a landmark may leave its fold
 
 
 def is_large(graph: FactorGraph) -> bool:
@@ -29,8 +30,10 @@ def recent_keyframes(graph: FactorGraph) -> Ints:
     alive = graph.keyframes.alive()
     if not is_large(graph):
         return alive
-    count = max(LEAST_RECENT, RECENT * len(alive) // _size(graph))
-    return alive[np.argsort(graph.keyframes.rows["stamp"][alive])[-count:]]
+    rows = graph.keyframes.rows
+    tied = alive[((rows["first_observation"] != NONE) | rows["metric"])[alive]]  # have factors
+    count = max(LEAST_RECENT, RECENT * len(tied) // _size(graph))
+    return tied[np.argsort(rows["stamp"][tied])[-count:]]
 
 
 def _size(graph: FactorGraph) -> int:
@@ -38,21 +41,38 @@ def _size(graph: FactorGraph) -> int:
 
 
 @inline
-def fold_retired(
-    stand_in: Row, landmark: Row, keyframes: Records, observations: Records, settings: Row
+def renew_fold(
+    fold: Row, landmark: Row, keyframes: Records, observations: Records, settings: Row
 ) -> None:
-    """Add to a landmark's stand-in its observations that are on no tile."""
-    link = landmark.first_observation if landmark.retired else NONE
+    """Sum up a landmark's observations that are on no tile, unless the old sums will do."""
+    if landmark.folded:
+        _measure_strain(fold, landmark)
+        if fold.strain <= MOST_STRAIN * fold.views:
+            return
+    _clear(fold, landmark)
+    landmark.folded, link = True, landmark.first_observation
     while link != NONE:
         seen = observations[link]
         if not seen.slot:
-            _fold(stand_in, keyframes[seen.keyframe], landmark, seen, float(seen.sensor), settings)
+            _add(fold, keyframes[seen.keyframe], landmark, seen, float(seen.sensor), settings)
         link = seen.next_of_landmark
 
 
 @traced
-def _fold(
-    stand_in: Record,
+def _measure_strain(fold: Record, landmark: Record) -> None:
+    way = landmark.position - fold.position
+    fold.strain = way @ unpack(fold.information) @ way
+
+
+@traced
+def _clear(fold: Record, landmark: Record) -> None:
+    fold.position = landmark.position
+    fold.information = fold.force = fold.damping = fold.views = 0.0
+
+
+@traced
+def _add(
+    fold: Record,
     keyframe: Record,
     landmark: Record,
     seen: Record,
@@ -63,7 +83,8 @@ def _fold(
     error, length, _, jacobian = factors.observation(*view, landmark.position, seen.measurement)
     noise = noise_inflation(length * seen.weight, settings.huber, settings.gate)
     weighted = jacobian.T * (seen.weight**2 / noise)
-    stand_in.information = stand_in.information + pack(weighted @ jacobian)
-    stand_in.force = stand_in.force - weighted @ error
+    fold.information = fold.information + pack(weighted @ jacobian)
+    fold.force = fold.force - weighted @ error
     stiffness = ((jacobian * seen.weight) ** 2).sum()
-    stand_in.damping = stand_in.damping + settings.least_damping * stiffness
+    fold.damping = fold.damping + settings.least_damping * stiffness
+    fold.views = fold.views + 1

@@ -6,7 +6,7 @@ were computed. A copy's strain is the chi-squared of its variable's way from tha
 
 import numpy as np
 
-from ros2_gbp_slam.gbp.retired import fold_retired
+from ros2_gbp_slam.gbp.retired import renew_fold
 from ros2_gbp_slam.geometry.matrices import Ints, unpack
 from ros2_gbp_slam.graph.tables import Records
 from ros2_gbp_slam.simd.jit import inline, kernel
@@ -26,7 +26,11 @@ from ros2_gbp_slam.tiles.routes import Routes, gather_sums, landmark_copies
 
 @kernel
 def fold_sleepers(
-    memory: Rows, tables: tuple[Records, Records, Records], borders: Ints, settings: Records
+    memory: Rows,
+    tables: tuple[Records, Records, Records],
+    borders: Ints,
+    folds: Records,
+    settings: Records,
 ) -> Records:
     """For each border landmark, one stand-in copy at its home with all its sums from outside."""
     keyframes, landmarks, observations = tables
@@ -37,7 +41,9 @@ def fold_sleepers(
         for k in range(3):
             stand_in.position[k] = home.position[k]
         landmark = landmarks[home.landmark]
-        fold_retired(stand_in, landmark, keyframes, observations, settings[0])
+        if landmark.retired:
+            renew_fold(folds[home.landmark], landmark, keyframes, observations, settings[0])
+            _add_fold(stand_in, folds[home.landmark], landmark)
         other = landmark.first_copy
         while other:
             copy = landmark_at(memory, other)
@@ -152,6 +158,11 @@ def _set_strain(copy: Record, tile: Record, way: Number) -> None:
 @traced
 def _fold(stand_in: Record, copy: Record, landmark: Record, tile: Record) -> None:
     _add_shifted(stand_in, copy, _way(copy, landmark, tile), 1)
+
+
+@traced
+def _add_fold(stand_in: Record, fold: Record, landmark: Record) -> None:
+    _add_shifted(stand_in, fold, landmark.position - fold.position, 1)
 
 
 @traced

@@ -37,5 +37,5 @@ def prepare(arena: Arena, settings: Records, first_damping: float) -> Work:
     memory, (keyframes, landmarks, _) = arena.memory, arena.graph.tables
     routes = find_routes(memory, keyframes, landmarks)
     estimates.load(memory, keyframes, landmarks, routes, first_damping)
-    stand_ins = fold_sleepers(memory, arena.graph.tables, routes.borders, settings)
+    stand_ins = fold_sleepers(memory, arena.graph.tables, routes.borders, arena.folds, settings)
     return Work(memory, keyframes, routes, stand_ins, settings, np.empty((len(routes.tiles), 2)))

@@ -86,6 +86,8 @@ class FactorGraph:
         columns = *ends, _floats(measurements), _ints(sensors), _floats(weights)
         touched = links.link_observations(self.tables, indices, columns)
         self._changes.observing_keyframes.append(touched)
+        if self.has_retired:
+            self._revive(touched[self.keyframes.rows["retired"][touched]])
         return indices
 
     def add_edges(self, pairs: ArrayLike, a_T_b: ArrayLike, information: ArrayLike) -> Ints:
@@ -170,7 +172,7 @@ class FactorGraph:
     def unplace(self, kept: Ints) -> None:
         """Present these keyframes' factors as new, to an executor that starts afresh.
 
-        All other keyframes are retired.
+        All other keyframes are retired, until they gain observations.
         """
         self.take_changes()
         keyframes, landmarks, observations = self.tables
@@ -179,6 +181,7 @@ class FactorGraph:
         keyframes["retired"], keyframes["unplaced"] = keyframes["alive"], False
         keyframes["retired"][kept] = False
         landmarks["retired"] = self.has_retired = len(kept) < len(self.keyframes)
+        landmarks["folded"] = False
         observing = kept[keyframes["first_observation"][kept] != NONE]
         observing = observing[np.argsort(keyframes["stamp"][observing])]
         keyframes["unplaced"][observing] = True
@@ -218,6 +221,13 @@ class FactorGraph:
             ),
         )
 
+    def _revive(self, keyframes: Ints) -> None:
+        if len(keyframes):
+            self.keyframes.rows["retired"][keyframes] = False
+            seen = self.observations.rows["landmark"][self.observations_from(keyframes)]
+            self.landmarks.rows["folded"][seen] = False
+            self._changes.new_edges.append(self.edges_at(keyframes))
+
     def _drop_observations(self, indices: Ints) -> Ints:
         """Returns the links that this cuts."""
         rows, dead = self.observations.rows, self.observations.kill(indices)
@@ -225,6 +235,7 @@ class FactorGraph:
             return NO_LINKS
         self._changes.dead_observations.append(dead)
         seen, cut = rows["landmark"][dead], self._links(dead)
+        self.landmarks.rows["folded"][seen[rows["slot"][dead] == 0]] = False
         for owners, name in (self.keyframes, "keyframe"), (self.landmarks, "landmark"):
             affected = _ints(np.unique(rows[name][dead]))
             links.drop_dead_links(owners.rows, affected, rows[f"next_of_{name}"], rows)

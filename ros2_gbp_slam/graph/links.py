@@ -33,7 +33,8 @@ def fill_landmarks(landmarks: Records, indices: Ints, ids: Ints, points: Floats)
         for k in range(3):
             landmark.position[k] = points[i, k]
         landmark.id, landmark.first_observation = ids[i], NONE
-        landmark.first_copy, landmark.retired, landmark.alive = 0, False, True
+        landmark.first_copy, landmark.alive = 0, True
+        landmark.retired = landmark.folded = False
 
 
 @kernel

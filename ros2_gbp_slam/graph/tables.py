@@ -40,6 +40,7 @@ LANDMARK = record(
     first_observation="i4",
     first_copy="i4",
     retired="?",  # may have observations from retired keyframes
+    folded="?",  # the executor has summed those up, and they have not changed since
     alive="?",
 )
 OBSERVATION = record(

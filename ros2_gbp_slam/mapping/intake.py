@@ -72,6 +72,7 @@ class Intake:
 
     def landmarks(self, ids: Ints) -> Ints:
         """Their indices in the graph."""
+        checked_numbers("the list of landmarks", ids, (None,))
         indices = self._landmarks.find(ids)
         if (indices < 0).any():
             raise InputError(f"unknown landmark {ids[indices < 0][0]}")

@@ -8,7 +8,7 @@ from ros2_gbp_slam.graph.tables import GROWTH, Records
 from ros2_gbp_slam.simd.trace import ROW_BYTES
 from ros2_gbp_slam.simd.value import LANES
 from ros2_gbp_slam.tiles.eviction import evict_edges, evict_observations
-from ros2_gbp_slam.tiles.layout import ARENA, CLASS_ROWS, FIRST_TILE, TILE, Rows
+from ros2_gbp_slam.tiles.layout import ARENA, CLASS_ROWS, FIRST_TILE, FOLD, TILE, Rows
 from ros2_gbp_slam.tiles.placement import place_edges, place_observations
 
 ROWS_FOR_AN_OBSERVATION = 1.5  # a first guess, so that a batch problem seldom grows the arena
@@ -24,6 +24,7 @@ class Arena:
         self.graph, self.tile_rows = graph, tile_bytes // ROW_BYTES
         expected = 0 if graph.has_retired else len(graph.observations)
         tiles = 1 + int(expected * ROWS_FOR_AN_OBSERVATION) // self.tile_rows
+        self.folds = np.empty(len(graph.landmarks.rows) * graph.has_retired, FOLD)
         self._allocate(tiles)
         self._header[()] = (self.tile_rows, FIRST_TILE, 0, 0, 0, 0, FIRST_TILE, class_rows)
 

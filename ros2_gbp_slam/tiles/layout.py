@@ -71,6 +71,9 @@ LANDMARK_COPY = record(
 LANDMARK_ROWS = record(belief=f"{LANES}f4", sums=f"{LANES}f4")  # the same bytes as vectors
 BELIEF_LANES = 12
 
+# Not on a tile: the sums of a landmark's retired observations, and where they were made.
+FOLD = record(position="3f8", information="6f8", force="3f8", damping="f8", views="f8", strain="f8")
+
 KEYFRAME_SUMS = {
     "information": "21f8",
     "force": "6f8",

@@ -1,5 +1,6 @@
 import os
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -66,3 +67,8 @@ def test_a_folder_takes_the_place_of_an_empty_one_only(tmp_path):
     with pytest.raises(InputError, match="already exists"), atomic_folder(folder):
         pass
     assert (folder / "part").read_text() == "data"
+
+
+def test_a_full_device_is_an_input_error():
+    with pytest.raises(InputError, match="cannot write /dev/full: No space"):
+        write_text(Path("/dev/full"), "text")

@@ -101,6 +101,25 @@ def test_means_equal_a_dense_solve_that_holds_the_retired_keyframes(small_is_lar
     assert abs(ours.points - expected.points)[in_view].max() < 1e-4
 
 
+def test_retired_keyframes_that_lose_observations_or_gain_them_count_as_they_now_are(
+    small_is_large,
+):
+    truth = reference.problem(Sensor.STEREO, keyframes=7, landmarks=100)[1]
+    late = np.flatnonzero(truth.keyframes == 3)[:5]
+    gbp = solved(observed_only(truth, np.setdiff1d(np.arange(len(truth.keyframes)), late)), 0)
+    gbp.restart()
+    gbp.run(100)
+    graph = gbp.graph
+    graph.remove_observations(graph.observations_from([2])[::2])
+    gbp.run(100)
+    graph.add_observations(*list(vars(observed_only(truth, late)).values())[3:8])
+    for _ in range(40):
+        gbp.run(20)
+    ours, held = graph.to_bundle(), [(WORLD, k) for k in range(3)]
+    start = replace(ours, edges=reference.noisy_edges(truth.poses, held, 1e-7), points=truth.points)
+    assert reference.pose_gap(ours.poses, reference.dense_solve(start)[0].poses) < 1e-4
+
+
 def test_means_equal_a_dense_solve_on_a_pose_graph_with_loops():
     start, truth = reference.problem(Sensor.STEREO)
     edges = reference.noisy_edges(truth.poses, [*TREE, (2, 3), (4, 2), (WORLD, 3)])

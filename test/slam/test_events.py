@@ -181,3 +181,9 @@ def test_a_keyframe_that_saw_both_merged_landmarks_keeps_one_observation():
 def test_settings_are_checked(settings, cause):
     with pytest.raises(InputError, match=cause):
         Config(**settings)
+
+
+@pytest.mark.parametrize("ids", [[2**64], ["a"], [None], [np.nan], [1e300], [0.5]])
+def test_what_is_no_landmark_id_is_refused(ids):
+    with pytest.raises(InputError, match="landmark"):
+        Slam().positions(ids)

@@ -47,6 +47,23 @@ def test_wrong_associations_are_found():
     assert result.outliers[wrong].mean() > 0.95 > 0.05 > result.outliers[~wrong].mean()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_loose_target_does_not_turn_good_observations_into_outliers(seed):
+    start, truth = simulate_bundle(seed, 30, 900, wrong_share=0.05)
+    result = adjust_incrementally(start, 3.0, robust=True)
+    assert result.outliers[truth.reprojection_errors() < 20].mean() < 0.02
+
+
+def test_keyframes_that_are_still_to_come_are_not_held_by_retirement(small_is_large):
+    start, _ = simulate_bundle(keyframes=400, landmarks=18_000)
+    expected = adjust_incrementally(start).stages
+    small_is_large.setattr("ros2_gbp_slam.gbp.propagation.MOST_SLEEPING_BYTES", 0)
+    small_is_large.setattr("ros2_gbp_slam.gbp.retired.LEAST_RECENT", 8)
+    stages = adjust_incrementally(start).stages
+    ours, theirs = ([stage.mean_error for stage in each[-50:]] for each in (stages, expected))
+    assert ours != theirs and np.mean(ours) < 1.05 * np.mean(theirs)
+
+
 @pytest.mark.parametrize("stop_error", [None, 1.5])
 @pytest.mark.parametrize("blind", [[0, 1, 2, 3], [5], [9]])
 def test_keyframes_that_see_nothing(blind, stop_error):

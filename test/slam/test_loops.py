@@ -11,6 +11,7 @@ from ros2_gbp_slam import (
     Loop,
     Observations,
     PoseGraph,
+    Slam,
     simulate_drive,
     solve_bundle,
     solve_pose_graph,
@@ -84,6 +85,15 @@ def test_a_long_drive_keeps_few_tiles_and_maps_as_if_it_kept_all(mapped, small_i
     assert distance(slam.poses(STAMPS), optimum) < 1.2 * distance(whole.poses(STAMPS), optimum)
     slam.finish()
     assert distance(slam.poses(STAMPS), optimum) < 0.01
+
+
+def test_a_large_map_that_is_loaded_goes_on_with_its_old_part_retired(mapped, small_is_large):
+    small_is_large.setattr("ros2_gbp_slam.gbp.retired.LEAST_RECENT", 32)
+    cut = next(k for k, event in enumerate(OPEN) if getattr(event, "stamp", 0) == STAMPS[100])
+    slam = mapped(OPEN[cut:], Slam(saved=mapped(OPEN[:cut]).save()))
+    assert slam.graph.keyframes.rows["retired"].sum() == 100 - 32
+    assert distance(slam.poses(STAMPS), mapped(OPEN).poses(STAMPS)) < 0.05
+    slam.close()
 
 
 def test_a_false_loop_is_reported_and_moves_nothing(mapped):
