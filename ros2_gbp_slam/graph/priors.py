@@ -39,22 +39,43 @@ def gauge_edges(poses: Floats, edges: Edges, firsts: Ints) -> Edges:
     centres, component = np.unique(firsts[measured], return_inverse=True)
     slopes = relative_pose(se3.IDENTITY, poses[measured], priors.measurements)[2]
     carry = slopes @ se3.adjoint(se3.between(poses[measured], poses[firsts[measured]]))
-    totals = np.zeros((len(centres), 6, 6))
-    np.add.at(totals, component, carry.transpose(0, 2, 1) @ priors.information @ carry)
+    carried = carry.transpose(0, 2, 1) @ priors.information @ carry
+    totals, of_fixes = np.zeros((2, len(centres), 6, 6))
+    np.add.at(totals, component, carried)
+    fixes = _measures_a_point(priors.information)
+    np.add.at(of_fixes, component[fixes], carried[fixes])
     tilts = np.bincount(component, np.einsum("nii->n", priors.information[:, 3:, 3:]))
-    free = np.array([*map(_free_directions, totals, tilts)]).reshape(-1, 6, 6)
+    free = np.array([*map(_free_directions, totals, of_fixes, tilts)]).reshape(-1, 6, 6)
     pairs = np.column_stack([np.full(len(centres), WORLD), centres])
     return Edges(pairs, poses[centres], HOLD * free)[np.unique(free.nonzero()[0])]
 
 
-def _free_directions(total: Floats, tilt: float) -> Floats:
-    """A projection on the shifts and turns of a component about which `total` says too little."""
-    strengths, axes = np.linalg.eigh(total[:3, :3])
-    known = strengths > ROUNDING * strengths[-1] + 1e-18
-    coupling = total[3:, :3] @ axes[:, known] / np.sqrt(strengths[known])
-    turn_strengths, turn_axes = np.linalg.eigh(total[3:, 3:] - coupling @ coupling.T)
-    shifts = axes[:, ~known]
-    turns = turn_axes[:, turn_strengths < max(STALE_TILT * tilt, LOOSEST_TURN**-2)]
+def _measures_a_point(information: Floats) -> NDArray[np.bool_]:
+    """Whether some shift makes up for any turn, as with GPS."""
+    coupling, turning = information[:, 3:, :3], information[:, 3:, 3:]
+    shifting = np.linalg.pinv(information[:, :3, :3], ROUNDING, hermitian=True)
+    left = np.einsum("nii->n", turning - coupling @ shifting @ coupling.transpose(0, 2, 1))
+    return np.asarray(left < 1e-6 * np.einsum("nii->n", information))
+
+
+def _free_directions(total: Floats, of_fixes: Floats, tilt: float) -> Floats:
+    """A projection on the shifts and turns of a component about which `total` says too little.
+
+    What the fixes say of a turn is no leak, however small it is beside the `tilt`.
+    """
+    shifts, turning = _eliminate_shifts(total)
+    strengths, axes = np.linalg.eigh(turning)
+    turns = axes[:, strengths < max(STALE_TILT * tilt, LOOSEST_TURN**-2)]
+    strengths, axes = np.linalg.eigh(turns.T @ _eliminate_shifts(of_fixes)[1] @ turns)
+    turns = turns @ axes[:, strengths < LOOSEST_TURN**-2]
     free = np.zeros((6, 6))
     free[:3, :3], free[3:, 3:] = shifts @ shifts.T, turns @ turns.T
     return free
+
+
+def _eliminate_shifts(information: Floats) -> tuple[Floats, Floats]:
+    """The shifts that it leaves free, and what it says of turns when the others may follow."""
+    strengths, axes = np.linalg.eigh(information[:3, :3])
+    known = strengths > ROUNDING * strengths[-1] + 1e-18
+    coupling = information[3:, :3] @ axes[:, known] / np.sqrt(strengths[known])
+    return axes[:, ~known], information[3:, 3:] - coupling @ coupling.T

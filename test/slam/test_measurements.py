@@ -117,6 +117,20 @@ def test_gravity_levels_the_map_and_leaves_its_place_and_heading(mapped, solver)
     assert np.isfinite(snapshot.latest.covariance).all()
 
 
+def test_late_gps_turns_a_level_map_while_it_runs(mapped):
+    drive = simulate_drive(130, laps=0.5)
+    earth_T_start = se3.exp(np.array([100.0, 200, 0, 0, 0, 1.5]))
+    truth = se3.compose(earth_T_start, drive.ground_truth.poses)
+
+    def measure(k, stamp):
+        yield Measurement(stamp, gravity, ups(truth)[k], 0.005)
+        if k >= 100 and k % 3 == 0:
+            yield Measurement(stamp, gps, truth[k, :3], 1.0)
+
+    slam = mapped(with_measurements(drive.events, measure))
+    assert distances(slam.snapshot().poses, truth).max() < 10
+
+
 def circle(count):
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
     turns = Rotation.from_rotvec(np.outer(angles, [0, 0, 1])).as_quat()
