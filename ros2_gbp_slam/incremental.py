@@ -18,16 +18,17 @@ from ros2_gbp_slam.graph.bundle import Bundle
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
 from ros2_gbp_slam.graph.gauge import restore_gauge
 from ros2_gbp_slam.graph.resection import locate
-from ros2_gbp_slam.graph.restarts import other_starts
+from ros2_gbp_slam.graph.restarts import other_starts, with_even_depths
 from ros2_gbp_slam.graph.triangulation import retriangulate
 
 # A located keyframe has little way to go, and what is left of the error is in slow bends.
 DAMPING = Damping(first=1e-4, least=3e-5, strides=(0.5, 2.0))
 ROUND, MOST_ROUNDS = 12, 4  # for one keyframe
+LONE_ROUND = 6  # without a `stop_error`. More would fit the landmarks too well to few views
 STALLED = 1e-3  # a round's gain, as a share of the cost
 # A map of this many keyframes that is not under `stop_error` is also solved from other starts, each
 # time that it has grown by this factor, for this many iterations.
-YOUNG, GROWTH, TRIAL = range(3, 41), 1.5, 20
+YOUNG, GROWTH, TRIAL = range(3, 41), 1.5, 40
 CLEARLY_BETTER = 0.98
 
 
@@ -55,7 +56,7 @@ def adjust_incrementally(
 
     A keyframe starts at the pose of the one before, and its new landmarks 1 m away. The bundle's
     own estimates only set the result's frame and size. Unless the last keyframe reaches
-    `stop_error`, `adjust_bundle` finishes with the `solver`.
+    `stop_error`, `adjust_bundle` finishes with the `solver`, and once more from even depths.
     """
     if len(bundle.edges.pairs) or bundle.sensors.any() or not len(bundle.keyframes):
         raise InputError("an incremental adjustment takes monocular observations, and nothing else")
@@ -88,9 +89,11 @@ def adjust_incrementally(
         scores = cost.mean_error, cost.awake, config.outlier_gate
         return GrownAdjustment(grown, done, False, *scores, stages)
     final = adjust_bundle(grown, stop_error, robust, lambda k, error: tell(done + k, error), solver)
-    return GrownAdjustment(
-        **vars(replace(final, iterations=done + final.iterations)), stages=stages
-    )
+    done += final.iterations
+    if final.mean_error >= target:
+        again = adjust_bundle(with_even_depths(final.bundle), stop_error, robust, solver=solver)
+        final, done = min(final, again, key=lambda each: each.cost), done + again.iterations
+    return GrownAdjustment(**vars(replace(final, iterations=done)), stages=stages)
 
 
 def _grow(
@@ -113,7 +116,7 @@ def _settle(
     gbp: BeliefPropagation, stop_error: float, loss: tuple[float, float], known: Cost | None = None
 ) -> Cost:
     for _ in range(MOST_ROUNDS if stop_error else 1):
-        latest = gbp.run(ROUND, stop_error, before=known)
+        latest = gbp.run(ROUND if stop_error else LONE_ROUND, stop_error, before=known)
         if latest.cost.mean_error < stop_error or not gbp.busy:
             break
         stalled = latest.accepted and latest.gain <= latest.cost.share(STALLED)

@@ -55,6 +55,8 @@ class Slam:
         background: bool = False,
         saved: SavedMap | None = None,
     ) -> None:
+        if not isinstance(camera, Camera | None):
+            raise InputError(f"the first argument is a Camera, not a {type(camera).__name__}")
         self.camera, self.config, self._background = camera, config, background
         self.graph = FactorGraph()
         self.solver = (

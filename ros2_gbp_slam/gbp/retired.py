@@ -31,7 +31,9 @@ def recent_keyframes(graph: FactorGraph) -> Ints:
     if not is_large(graph):
         return alive
     rows = graph.keyframes.rows
-    tied: Ints = alive[((rows["first_observation"] != NONE) | rows["metric"])[alive]]  # have factors
+    tied: Ints = alive[
+        ((rows["first_observation"] != NONE) | rows["metric"])[alive]
+    ]  # have factors
     count = max(LEAST_RECENT, RECENT * len(tied) // _size(graph))
     return tied.take(np.argsort(rows["stamp"][tied])[-count:])
 

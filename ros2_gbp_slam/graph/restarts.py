@@ -1,4 +1,4 @@
-"""Other starts for a young monocular map, which may have settled in the wrong minimum."""
+"""Other starts for a monocular map, which may have settled in the wrong minimum."""
 
 from dataclasses import replace
 
@@ -17,17 +17,29 @@ def other_starts(bundle: Bundle) -> tuple[Bundle, Bundle]:
     As with a Necker cube, near and far can be swapped if the cameras swing the other way. Only
     perspective tells the two apart, so each is a minimum of the cost.
     """
-    local = bundle.points_in_cameras()
-    depths = np.maximum(abs(local[:, 2:]), 1e-9)
-    rays = local / np.copysign(depths, local[:, 2:])
-    twice = np.bincount(bundle.landmarks)[bundle.landmarks] > 1
-    typical = float(np.median(depths[twice | ~twice.any()]))
+    rays, depths, typical = _views(bundle)
     pivot = se3.compose(bundle.poses[0], np.array([0, 0, typical, 0, 0, 0, 1]))
     cameras_T_pivot = se3.between(bundle.poses, pivot) * [1, 1, 1, -1, -1, 1, 1]
     swung = se3.compose(pivot, se3.inverse(cameras_T_pivot))
     swapped = typical / np.clip(2 - typical / depths, 1 / WIDEST, WIDEST)
     still = np.tile(bundle.poses[0], (len(swung), 1))
     return _placed(bundle, still, rays * typical), _placed(bundle, swung, rays * swapped)
+
+
+def with_even_depths(bundle: Bundle) -> Bundle:
+    """The same poses. A landmark that was thrown far off while it had few views starts anew."""
+    rays, _, typical = _views(bundle)
+    return _placed(bundle, bundle.poses, rays * typical)
+
+
+def _views(bundle: Bundle) -> tuple[Floats, Floats, float]:
+    """Each observation's ray and depth, and the typical depth."""
+    local = bundle.points_in_cameras()
+    depths = np.maximum(abs(local[:, 2:]), 1e-9)
+    rays = local / np.copysign(depths, local[:, 2:])
+    twice = np.bincount(bundle.landmarks)[bundle.landmarks] > 1
+    typical = float(np.median(depths[twice | ~twice.any()]))
+    return rays, depths, typical
 
 
 def _placed(bundle: Bundle, poses: Floats, local: Floats) -> Bundle:

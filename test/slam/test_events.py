@@ -187,3 +187,8 @@ def test_settings_are_checked(settings, cause):
 def test_what_is_no_landmark_id_is_refused(ids):
     with pytest.raises(InputError, match="landmark"):
         Slam().positions(ids)
+
+
+def test_a_config_in_the_cameras_place_is_refused():
+    with pytest.raises(InputError, match="not a Config"):
+        Slam(Config())

@@ -7,7 +7,7 @@ import pytest
 from live_graph import only
 
 from ros2_gbp_slam import Camera, InputError, adjust_bundle, adjust_incrementally, solve_bundle
-from ros2_gbp_slam.graph.restarts import other_starts
+from ros2_gbp_slam.graph.restarts import other_starts, with_even_depths
 from ros2_gbp_slam.simulation.scene import simulate_bundle
 
 
@@ -80,6 +80,15 @@ def test_the_mirror_leads_out_of_a_map_that_is_inside_out():
     stuck = solve_bundle(other_starts(optimum.bundle)[1])
     assert stuck.cost > 1.5 * optimum.cost
     assert adjust_bundle(other_starts(stuck.bundle)[1]).cost < 1.01 * optimum.cost
+
+
+def test_even_depths_bring_back_landmarks_that_were_thrown_far_off():
+    optimum = solve_bundle(simulate_bundle(keyframes=8, landmarks=300)[1])
+    points = optimum.bundle.points.copy()
+    points[::5] *= -1e4
+    again = with_even_depths(replace(optimum.bundle, points=points))
+    assert (again.poses == optimum.bundle.poses).all()
+    assert adjust_bundle(again).cost < 1.01 * optimum.cost
 
 
 def test_other_sensors_are_refused():
