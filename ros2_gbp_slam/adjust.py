@@ -125,7 +125,7 @@ def _by_gbp(
         latest = gbp.run(min(ROUND, task.max_iterations - gbp.iterations), task.stop_error)
         cost = latest.cost
         task.progress(gbp.iterations, cost.mean_error)
-        reached = cost.mean_error < task.stop_error and cost.outliers <= cost.inliers
+        reached = cost.is_under(task.stop_error)
         if reached or gbp.iterations >= task.max_iterations:
             break
         if latest.iterations == ROUND or not latest.accepted or not latest.iterations:

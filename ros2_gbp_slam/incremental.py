@@ -85,7 +85,7 @@ def adjust_incrementally(
         tell(done, cost.mean_error)
     restore_gauge(graph.tables, np.ascontiguousarray(bundle.poses), len(bundle.poses))
     grown = with_estimates(bundle, graph)
-    if cost.mean_error < target and cost.outliers <= cost.inliers:
+    if cost.is_under(target):
         scores = cost.mean_error, cost.awake, config.outlier_gate
         return GrownAdjustment(grown, done, False, *scores, stages)
     final = adjust_bundle(grown, stop_error, robust, lambda k, error: tell(done + k, error), solver)

@@ -1,4 +1,4 @@
-"""Messages of the observations of a *certain* keyframe, at under half the cost of the others.
+"""Messages of the observations of a *certain* keyframe, at about half the cost of the others.
 
 A keyframe's six degrees of freedom are shared among its observations. If those are many, its
 uncertainty is next to nothing beside each one's noise. Without it, the landmark gets the plain

@@ -36,6 +36,10 @@ class Cost(NamedTuple):
     def mean_error(self) -> float:
         return self.error / max(self.inliers, 1.0)
 
+    def is_under(self, mean_error: float) -> bool:
+        """A low mean counts only if it is that of most observations."""
+        return self.mean_error < mean_error and self.outliers <= self.inliers
+
     def share(self, fraction: float) -> float:
         """That much of the cost, plus what rounding can add to it."""
         return fraction * self.awake + ROUNDING * self.inliers + 1e-12

@@ -189,7 +189,7 @@ class BeliefPropagation:
 
     def _place_anew(self, kept: Ints) -> None:
         self.graph.unplace(kept)
-        self.arena, self._cut_short = Arena(self.graph, self._tile_bytes), False
+        self.arena = Arena(self.graph, self._tile_bytes)
 
     def _restart(self, keyframes: Ints) -> None:
         memory, rows = self.arena.memory, self.graph.keyframes.rows

@@ -9,7 +9,7 @@ import numpy as np
 from ros2_gbp_slam.geometry.matrices import Ints, pack, unpack
 from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
-from ros2_gbp_slam.graph.losses import noise_inflation
+from ros2_gbp_slam.graph.losses import robust_scale
 from ros2_gbp_slam.graph.tables import NONE, Records, Row
 from ros2_gbp_slam.simd.jit import inline
 from ros2_gbp_slam.simd.trace import Record, traced
@@ -31,9 +31,8 @@ def recent_keyframes(graph: FactorGraph) -> Ints:
     if not is_large(graph):
         return alive
     rows = graph.keyframes.rows
-    tied: Ints = alive[
-        ((rows["first_observation"] != NONE) | rows["metric"])[alive]
-    ]  # have factors
+    has_factors = (rows["first_observation"] != NONE) | rows["metric"]
+    tied: Ints = alive[has_factors[alive]]
     count = max(LEAST_RECENT, RECENT * len(tied) // _size(graph))
     return tied.take(np.argsort(rows["stamp"][tied])[-count:])
 
@@ -83,8 +82,7 @@ def _add(
 ) -> None:
     view = keyframe.calibration, sensor, keyframe.pose
     error, length, _, jacobian = factors.observation(*view, landmark.position, seen.measurement)
-    noise = noise_inflation(length * seen.weight, settings.huber, settings.gate)
-    weighted = jacobian.T * (seen.weight**2 / noise)
+    weighted = jacobian.T * robust_scale(length, seen.weight, settings.huber, settings.gate) ** 2
     fold.information = fold.information + pack(weighted @ jacobian)
     fold.force = fold.force - weighted @ error
     stiffness = ((jacobian * seen.weight) ** 2).sum()

@@ -4,6 +4,8 @@ It is Huber's up to `gate`. Beyond the gate an observation's pull falls with the
 its error: a gross outlier has no say, yet returns if the map comes to agree with it.
 """
 
+import numpy as np
+
 from ros2_gbp_slam.simd.value import Number, maximum, minimum, select
 
 HUBER = 3.0
@@ -23,6 +25,11 @@ def noise_inflation(length: Number, huber: Number = HUBER, gate: Number = NO_GAT
     excess = minimum(maximum(length * (1 / gate), 1.0), 100.0)  # bounded for float32's sake
     squared = excess * excess
     return maximum(length * (1 / minimum(huber, gate)), 1.0) * squared * squared
+
+
+def robust_scale(pixels: Number, weight: Number, huber: Number, gate: Number = NO_GATE) -> Number:
+    """The factor on the error and Jacobians of an observation that is this many pixels off."""
+    return weight / np.sqrt(noise_inflation(pixels * weight, huber, gate))
 
 
 def tally(length: Number, gate: Number, counted: Number) -> tuple[Number, Number, Number]:

@@ -53,13 +53,13 @@ def correct(bundle: Bundle, order: Ints, loops: Mask, live: Mask, config: Config
     anchors = np.full(len(bundle.points), len(poses))
     anchors[bundle.landmarks] = bundle.keyframes
     moves = np.vstack([se3.compose(poses, se3.inverse(bundle.poses)), se3.IDENTITY])
-    points = carried(bundle.points, moves, anchors)
+    points = _carried(bundle.points, moves, anchors)
     bent = replace(bundle, poses=poses, points=points, edges=bundle.edges[~rejected])
     return replace(refine(bent, config), rejected=rejected)
 
 
 @kernel
-def carried(points: Floats, moves: Floats, anchors: Ints) -> Floats:
+def _carried(points: Floats, moves: Floats, anchors: Ints) -> Floats:
     """Each point, after its anchor's move. NumPy would need ten times their memory."""
     result = np.empty_like(points)
     for i, anchor in enumerate(anchors):

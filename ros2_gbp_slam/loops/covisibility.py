@@ -10,7 +10,7 @@ from ros2_gbp_slam.geometry import se3
 from ros2_gbp_slam.geometry.matrices import Floats, Ints, invert, mirrored
 from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.bundle import Bundle, Edges
-from ros2_gbp_slam.graph.losses import noise_inflation
+from ros2_gbp_slam.graph.losses import robust_scale
 from ros2_gbp_slam.graph.tables import NONE
 from ros2_gbp_slam.simd.jit import kernel
 from ros2_gbp_slam.simd.trace import Memory, traced
@@ -30,10 +30,8 @@ def covisibility_edges(bundle: Bundle, loss: tuple[float, float]) -> Edges:
     order = np.argsort(bundle.keyframes, kind="stable")
     sizes = len(bundle.poses), len(bundle.points)
     pairs, earlier, edges = _link(bundle.keyframes, bundle.landmarks, order, *sizes)
-    sums, variables = (
-        np.zeros((len(pairs), 7, 7)),
-        (bundle.calibrations, bundle.poses, bundle.points),
-    )
+    sums = np.zeros((len(pairs), 7, 7))
+    variables = bundle.calibrations, bundle.poses, bundle.points
     ends, measured = (bundle.keyframes, bundle.landmarks), (bundle.measurements, bundle.sensors)
     _add_two_view_systems(variables, (*ends, *measured, bundle.weights), earlier, edges, loss, sums)
     strong = sums[:, 6, 6] >= LEAST_SHARED
@@ -106,7 +104,7 @@ def _linearise(
     """[keyframe's Jacobian | landmark's | error], robustly weighted; zero for an outlier."""
     view = calibration.read(6), sensor, pose.read(7)
     error, length, *jacobians = factors.observation(*view, point.read(3), measurement.read(3))
-    scale = weight / np.sqrt(noise_inflation(length * weight, huber))
+    scale = robust_scale(length, weight, huber)
     rows.write(np.column_stack([*jacobians, error]) * select(length * weight < gate, scale, 0.0))
 
 

@@ -15,7 +15,7 @@ from ros2_gbp_slam.geometry.matrices import Floats, Ints, invert, pack
 from ros2_gbp_slam.graph import factors
 from ros2_gbp_slam.graph.bridges import bridge_information
 from ros2_gbp_slam.graph.factor_graph import FactorGraph
-from ros2_gbp_slam.graph.losses import noise_inflation
+from ros2_gbp_slam.graph.losses import robust_scale
 from ros2_gbp_slam.graph.tables import NONE, Records, Row, record
 from ros2_gbp_slam.simd.blocks import Blocks, accumulate
 from ros2_gbp_slam.simd.jit import inline, kernel
@@ -216,9 +216,7 @@ def _look(
 ) -> None:
     view = observer.calibration, sensor, observer.pose
     _, length, _, slope = factors.observation(*view, landmark.position, seen.measurement)
-    sight.slope = slope * (
-        seen.weight / np.sqrt(noise_inflation(length * seen.weight, huber, gate))
-    )
+    sight.slope = slope * robust_scale(length, seen.weight, huber, gate)
 
 
 @traced

@@ -21,9 +21,7 @@ class Pages:
         self._stale: set[int] = set()
 
     def mark(self, indices: Ints) -> None:
-        pages = indices // PAGE
-        first = pages.min(initial=len(self._pages))
-        self._stale.update((np.bincount(pages - first).nonzero()[0] + first).tolist())
+        self._stale.update(np.bincount(indices // PAGE).nonzero()[0].tolist())
 
     def mark_all(self) -> None:
         self._stale.update(range(-(-len(self._table.rows) // PAGE)))
